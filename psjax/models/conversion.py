@@ -1,0 +1,51 @@
+"""Carrying variables from one network into another."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from flax import traverse_util
+
+from input_pipeline.errors import InputError
+
+Variables = dict[str, Any]
+
+_BRANCHED = ("scale", "bias", "mean", "var")
+_NEW_MODULES = {"fusion", "fused_neck", "gate", "blend", "switch"}
+
+
+def convert(old: Variables, new: Variables, origins: Sequence[Sequence[int]]) -> Variables:
+    """Fills the freshly initialised `new` from `old`, so that it computes what `old` did.
+
+    A new rectification gate starts at sigmoid(0) = 1/2, so its norm's scale and bias are doubled. A new MDIF adds
+    nothing at first, and its neck copies the plain one. Any other difference between the networks is an error.
+
+    Args:
+        old, new: the two networks' variables.
+        origins: for each norm branch of `new`, the branches of `old` whose mean it takes.
+    """
+    source, result = traverse_util.flatten_dict(old), traverse_util.flatten_dict(new)
+    if surplus := source.keys() - result.keys():
+        raise _misfit(f"only the earlier network has {'/'.join(min(surplus))}")
+    for path, fresh in result.items():
+        origin = path if path in source else tuple("neck" if part == "fused_neck" else part for part in path)
+        if origin not in source:
+            if not _NEW_MODULES.intersection(path):
+                raise _misfit(f"the earlier network has no {'/'.join(path)}")
+            continue
+        value = np.asarray(source[origin])
+        module = path[1:-1]
+        is_norm = ("batch_stats", *module, "mean") in result
+        if path[0] == "agent_nodes" or (is_norm and path[-1] in (*_BRANCHED, "gate")):
+            value = np.stack([value[list(branches)].mean(0) for branches in origins])
+        gate = ("params", *module, "gate")
+        if path[-1] in ("scale", "bias") and gate in result and gate not in source:
+            value = 2 * value
+        if value.shape != fresh.shape:
+            raise _misfit(f"{'/'.join(path)} has shape {value.shape} there and {fresh.shape} here")
+        result[path] = value
+    return traverse_util.unflatten_dict(result)
+
+
+def _misfit(reason: str) -> InputError:
+    return InputError(f"init_from does not fit this config: {reason}. Use the network settings of that run.")

@@ -1,0 +1,30 @@
+"""Convolution and dense layers with the initialisation that the reference networks use."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+
+from psjax.ops import conv2d
+
+SMALL_NORMAL = nn.initializers.normal(0.01)
+TORCH_UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+
+
+class Conv(nn.Module):
+    """A square convolution without bias, computed in its input's type."""
+
+    features: int
+    size: int
+    stride: int = 1
+    kernel_init: Any = nn.initializers.variance_scaling(2, "fan_out", "normal")
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", self.kernel_init, (self.size, self.size, x.shape[-1], self.features))
+        return conv2d(x, kernel.astype(x.dtype), self.stride)
+
+
+def dense(features: int, name: str, use_bias: bool = True, init: Any = TORCH_UNIFORM) -> nn.Dense:
+    """A float32 dense layer."""
+    return nn.Dense(features, use_bias=use_bias, kernel_init=init, name=name)

@@ -1,0 +1,191 @@
+"""Every normalisation layer, as one module.
+
+Each kind reduces to y = a x + b with one a and b per sample and channel, computed in float32 from per-sample
+moments. Axes: N samples, C channels, G groups of samples, B branches (one per domain).
+"""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+EPSILON = 1e-5
+
+Moments = tuple[jax.Array, jax.Array]  # mean and variance
+
+
+@struct.dataclass
+class Layout:
+    """What a batch holds, as the norms need to know it.
+
+    Attributes:
+        train: normalise with the batch's statistics and update the running ones.
+        domains: the batch is this many equal, consecutive groups; each entry is a group's domain.
+            Statistics are taken per group.
+        valid: [N], false for samples that are padding.
+        extents: [N, 2], the height and width of each map's unpadded part.
+        momentum: the batch's share in the running statistics.
+    """
+
+    train: bool = struct.field(pytree_node=False, default=False)
+    domains: tuple[int, ...] = struct.field(pytree_node=False, default=(0,))
+    valid: jax.Array | None = None
+    extents: jax.Array | None = None
+    momentum: jax.Array | float = 0.1
+
+    def strided(self, stride: int) -> "Layout":
+        """The layout after a layer with this stride."""
+        return self if self.extents is None else dataclasses.replace(self, extents=-(-self.extents // stride))
+
+    def of_vectors(self, valid: jax.Array | None = None) -> "Layout":
+        """The layout of samples pooled from these maps, equally many from each."""
+        return dataclasses.replace(self, valid=valid, extents=None)
+
+    def inside(self, height: int, width: int) -> jax.Array:
+        """[N, H, W, 1], false on padding."""
+        assert self.extents is not None
+        rows, columns = jnp.arange(height) < self.extents[:, :1], jnp.arange(width) < self.extents[:, 1:]
+        return (rows[:, :, None] & columns[:, None, :])[..., None]
+
+    def zero_padding(self, x: jax.Array) -> jax.Array:
+        """Makes padding look to the next convolution like the border of an unpadded map."""
+        return x if self.extents is None else jnp.where(self.inside(*x.shape[1:3]), x, 0)
+
+
+def instance_moments(x: jax.Array, layout: Layout) -> tuple[Moments, jax.Array]:
+    """Moments [N, C] over each sample's positions, and the number of positions that count, [N]."""
+    x = layout.zero_padding(x).astype(jnp.float32).reshape(len(x), -1, x.shape[-1])
+    positions = jnp.full(len(x), x.shape[1]) if layout.extents is None else layout.extents.prod(-1)
+    mean = x.sum(1) / positions[:, None]
+    variance = jnp.square(x).sum(1) / positions[:, None] - jnp.square(mean)
+    variance = jnp.maximum(variance, 0) if x.shape[1] > 1 else jnp.zeros_like(mean)
+    return (mean, variance), positions if layout.valid is None else positions * layout.valid
+
+
+def pooled_moments(moments: Moments, counts: jax.Array) -> Moments:
+    """The moments of the union of n sets: [..., n, C] with sizes [..., n] -> [..., C]."""
+    weights = (counts / jnp.maximum(counts.sum(-1, keepdims=True), 1))[..., None]
+    mean = (weights * moments[0]).sum(-2)
+    return mean, (weights * (moments[1] + jnp.square(moments[0] - mean[..., None, :]))).sum(-2)
+
+
+def scale_and_shift(x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
+    """a x + b in float32 for x [N, ..., C] and a, b [N, C], returned in x's type."""
+    positions = tuple(range(1, x.ndim - 1))
+    return (x * jnp.expand_dims(a, positions) + jnp.expand_dims(b, positions)).astype(x.dtype)
+
+
+def rectification(gate: jax.Array, moments: Moments) -> jax.Array:
+    """Eq. 5 of the adaptation paper: [N, C] from r [N, M, 2, 1], or from a per-channel r [N, 1, 2, C]."""
+    r = gate.sum(1)
+    return jax.nn.sigmoid(r[:, 0] * moments[0] + r[:, 1] * jnp.sqrt(moments[1] + EPSILON))
+
+
+@dataclasses.dataclass(frozen=True)
+class NormKind:
+    """Which normalisation a network uses.
+
+    Attributes:
+        name: bn; rectified (bn times a gate, Eq. 4); ibn (instance norm on half the channels);
+            bin (a learned blend of batch and instance norm); sn (switchable norm).
+        branches: how many domains have their own parameters and statistics. With more than one, bn is DSBN
+            and rectified is RDSBN.
+        gate_rows: M of Eq. 5, or 0 for one r per channel.
+    """
+
+    name: str = "bn"
+    branches: int = 1
+    gate_rows: int = 4
+
+    def plain(self) -> "NormKind":
+        """The kind for layers that cannot use instance statistics."""
+        return NormKind("bn", self.branches)
+
+
+class Norm(nn.Module):
+    """Normalises [N, ..., C]. Parameters and `batch_stats` have a leading axis of branches."""
+
+    kind: NormKind = NormKind()
+    scale_init: Any = nn.initializers.ones
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(self, x: jax.Array, layout: Layout) -> jax.Array:
+        shape = (self.kind.branches, x.shape[-1])
+        branches = np.array(layout.domains) if self.kind.branches > 1 else np.zeros(len(layout.domains), int)
+
+        def per_sample(per_group: jax.Array) -> jax.Array:
+            return jnp.repeat(per_group, len(x) // len(branches), axis=0)
+
+        def of_branch(values: jax.Array) -> jax.Array:
+            return per_sample(jnp.stack([values[branch] for branch in branches]))
+
+        instance, counts = instance_moments(x, layout)
+        mean, variance = self._group_moments(instance, counts, branches, layout)
+        a, b = self._standardiser((per_sample(mean), per_sample(variance)), instance)
+        scale = of_branch(self.param("scale", self.scale_init, shape))
+        a, b = a * scale, b * scale
+        if self.use_bias:
+            b += of_branch(self.param("bias", nn.initializers.zeros, shape))
+        if self.kind.name == "rectified":
+            gate_shape = (self.kind.gate_rows, 2, 1) if self.kind.gate_rows else (1, 2, shape[1])
+            gate = self.param("gate", nn.initializers.zeros, (shape[0], *gate_shape))
+            weight = rectification(of_branch(gate), instance)
+            a, b = a * weight, b * weight
+        return layout.zero_padding(scale_and_shift(x, a, b))
+
+    def _group_moments(
+        self, instance: Moments, counts: jax.Array, branches: np.ndarray, layout: Layout
+    ) -> Moments:
+        """Moments [G, C]: the running ones, or in training the batch's, which then update them."""
+        shape = (self.kind.branches, instance[0].shape[-1])
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
+        running_variance = self.variable("batch_stats", "var", jnp.ones, shape)
+        if not layout.train:
+            return running_mean.value[branches], running_variance.value[branches]
+        counts = counts.reshape(len(branches), -1)
+        mean, variance = pooled_moments(
+            jax.tree.map(lambda m: m.reshape(*counts.shape, -1), instance), counts
+        )
+        if not self.is_initializing():
+            size = counts.sum(-1, keepdims=True)
+            # [B, G, 1]. A branch with no group of two or more values keeps its statistics.
+            member = (np.arange(shape[0])[:, None] == branches)[..., None] & (size > 1)
+            share = layout.momentum * member / jnp.maximum(member.sum(1, keepdims=True), 1)
+            unbiased = variance * size / jnp.maximum(size - 1, 1)
+            for running, batch in ((running_mean, mean), (running_variance, unbiased)):
+                running.value = (1 - share.sum(1)) * running.value + (share * batch).sum(1)
+        return mean, variance
+
+    def _standardiser(self, batch: Moments, instance: Moments) -> tuple[jax.Array, jax.Array]:
+        """The a and b [N, C] of the normalisation before its scale and bias."""
+        channels = batch[0].shape[-1]
+        if self.kind.name == "sn":
+            layer = pooled_moments(jax.tree.map(lambda m: m[..., None], instance), jnp.ones(channels))
+            weights = jax.nn.softmax(self.param("switch", nn.initializers.ones, (2, 3)))
+            mean, variance = (
+                w[0] * instance[i] + w[1] * layer[i] + w[2] * batch[i] for i, w in enumerate(weights)
+            )
+            return _standardise(mean, variance)
+        if self.kind.name == "ibn":
+            batch_share = (jnp.arange(channels) >= channels // 2).astype(jnp.float32)
+        elif self.kind.name == "bin":
+            # Clipped to [0, 1] with a straight-through gradient, so that it can leave its start at 1.
+            blend = self.param("blend", nn.initializers.ones, (channels,))
+            batch_share = blend + jax.lax.stop_gradient(jnp.clip(blend, 0, 1) - blend)
+        else:
+            return _standardise(*batch)
+        return jax.tree.map(
+            lambda of_batch, of_instance: batch_share * of_batch + (1 - batch_share) * of_instance,
+            _standardise(*batch),
+            _standardise(*instance),
+        )
+
+
+def _standardise(mean: jax.Array, variance: jax.Array) -> tuple[jax.Array, jax.Array]:
+    a = jax.lax.rsqrt(variance + EPSILON)
+    return a, -mean * a
