@@ -1,0 +1,1 @@
+"""Datasets, from the files as distributed to training batches. Nothing here imports psjax."""

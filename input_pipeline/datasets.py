@@ -1,0 +1,100 @@
+"""Datasets by name: KIND:PATH."""
+
+import dataclasses
+import difflib
+import re
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from input_pipeline.errors import InputError
+from input_pipeline.files import children
+from input_pipeline.readers import (
+    coco,
+    crops,
+    cuhk03,
+    cuhk_sysu,
+    footage,
+    jta,
+    market_style,
+    mot,
+    msmt17,
+    prw,
+)
+from input_pipeline.records import ReadOptions, SceneSet
+
+SCENE_READERS = {"jta": jta, "prw": prw, "cuhk_sysu": cuhk_sysu, "mot": mot, "coco": coco, "footage": footage}
+CROP_READERS = {
+    "market1501": market_style,
+    "cuhk03": cuhk03,
+    "msmt17": msmt17,
+    "duke": market_style,
+    "crops": crops,
+}
+_READERS: dict[str, ModuleType] = SCENE_READERS | CROP_READERS
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """A dataset's kind and place. Nothing is read until it is asked for."""
+
+    kind: str
+    path: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Dataset":
+        kind, _, path = text.strip().partition(":")
+        if kind not in _READERS or not path:
+            nearest = difflib.get_close_matches(kind.lower(), _READERS, 1)
+            hint = (
+                f"Did you mean {nearest[0]}:{path or 'PATH'}?"
+                if nearest
+                else f"Kinds: {', '.join(_READERS)}."
+            )
+            raise InputError(f"{text!r} is not a dataset of the form KIND:PATH. {hint}")
+        return cls(kind, path)
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.path}"
+
+    @property
+    def has_scenes(self) -> bool:
+        return self.kind in SCENE_READERS
+
+    def root(self) -> Path:
+        """The folder with the expected layout: the one named, or its only subfolder that has it."""
+        reader, named = _READERS[self.kind], Path(self.path).expanduser()
+        if reader.matches(named):
+            return named
+        nested = [child for child in children(named) if child.is_dir() and reader.matches(child)]
+        if len(nested) == 1:
+            return nested[0]
+        if nested:
+            raise InputError(
+                f"{named} holds several {self.kind} datasets. Name one, as in {self.kind}:{nested[0]}."
+            )
+        raise InputError(
+            f"No {self.kind} dataset at {named.absolute()}\n"
+            f"  Expected there: {reader.LAYOUT}\n"
+            f"  Get it from: {reader.ORIGIN}\n"
+            "  To try psjax without data: python -m psjax.main --config=configs/demo.py"
+        )
+
+    def read(self, split: str, options: ReadOptions = ReadOptions()) -> Any:  # noqa: B008
+        """The "train" or "test" split as a SceneSet or a CropSet, which may be empty."""
+        return _READERS[self.kind].read(self.root(), split, options)
+
+    def read_for_use(self, split: str, options: ReadOptions = ReadOptions()) -> Any:  # noqa: B008
+        """Like `read`, but a split without images, or a test split without queries, is an error."""
+        records = self.read(split, options)
+        if not (records.scenes if isinstance(records, SceneSet) else records.crops):
+            raise InputError(f"{self} has no {split} images. Expected there: {_READERS[self.kind].LAYOUT}")
+        if split == "test" and not records.queries and not self.has_scenes:
+            raise InputError(f"{self} has no queries. Scoring needs people with identities, each seen twice.")
+        return records
+
+
+def parse_datasets(text: str) -> list[Dataset]:
+    """A comma-separated list. A comma separates only before KIND:, so paths may hold commas."""
+    parts = re.split(r",\s*(?=\w+:)", text.strip().strip(","))
+    return [Dataset.parse(part) for part in parts if part.strip()]

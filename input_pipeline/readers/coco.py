@@ -1,0 +1,112 @@
+"""COCO JSON with an optional `person_id` per box: the format for your own labels."""
+
+import math
+from collections import Counter, defaultdict
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.errors import InputError
+from input_pipeline.files import files_in
+from input_pipeline.readers.tables import read_json
+from input_pipeline.records import UNLABELLED, ReadOptions, Scene, SceneSet, middle_sighting_queries
+
+LAYOUT = (
+    "a COCO .json file, or a folder with one or with train.json and test.json; images beside it or in images/"
+)
+ORIGIN = "any labelling tool that exports COCO"
+
+_PERSON_CATEGORIES = ("person", "pedestrian", "people")
+
+
+def matches(root: Path) -> bool:
+    return root.is_file() or bool(files_in(root, {".json"}))
+
+
+def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
+    file = _annotation_file(root, split)
+    document = read_json(file)
+    try:
+        scenes, left_out = _read_scenes(file, document)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{file}: not COCO ({error!r}). It needs `images` with id and file_name, and `annotations` with "
+            "image_id and bbox."
+        ) from error
+    return SceneSet(scenes, middle_sighting_queries(scenes) if split == "test" else [], left_out)
+
+
+def _annotation_file(root: Path, split: str) -> Path:
+    files = [root] if root.is_file() else files_in(root, {".json"})
+    named = [file for file in files if file.stem == split]
+    if named or root.is_file() or (len(files) == 1 and files[0].stem not in ("train", "test")):
+        return (named or files)[0]
+    raise InputError(f"{root}: has no {split}.json. Name the file to read, as in coco:{files[0]}.")
+
+
+def _key(value: Any) -> str:
+    """1, 1.0 and "1" are one key."""
+    return str(value).strip().removesuffix(".0")
+
+
+def _read_scenes(file: Path, document: dict[str, Any]) -> tuple[list[Scene], Counter[str]]:
+    images = {_key(image["id"]): image for image in document["images"]}
+    if len(images) < len(document["images"]) or len({i["file_name"] for i in images.values()}) < len(images):
+        raise InputError(f"{file}: two images have the same id or file_name. Give each its own.")
+    categories = {
+        _key(entry["id"]): entry["name"].strip().lower() for entry in document.get("categories", [])
+    }
+    of_people = {
+        key for key, name in categories.items() if name in _PERSON_CATEGORIES or len(categories) == 1
+    }
+    if categories and not of_people:
+        raise InputError(f"{file}: no category is named person. Rename the one that marks people.")
+    people, crowds = defaultdict(list), defaultdict(list)
+    identities: dict[str, int] = {}
+    left_out: Counter[str] = Counter()
+    for number, annotation in enumerate(document["annotations"], 1):
+        place, image = f"{file}, annotation {number}", _key(annotation["image_id"])
+        if image not in images:
+            raise InputError(f"{place}: there is no image with id {image}. Add it or remove the annotation.")
+        box = _corners(annotation["bbox"], place)
+        if len(categories) > 1 and _key(annotation["category_id"]) not in of_people:
+            left_out["boxes of other categories"] += 1
+        elif _key(annotation.get("iscrowd")) in ("1", "True"):
+            left_out["crowd boxes"] += 1
+            crowds[image].append(box)
+        elif box[2] == box[0] or box[3] == box[1]:
+            left_out["boxes without area"] += 1
+        else:
+            person = _key(annotation.get("person_id", annotation.get("attributes", {}).get("person_id")))
+            unknown = person in ("None", "") or person.startswith("-")
+            people[image].append(
+                (box, UNLABELLED if unknown else identities.setdefault(person, len(identities)))
+            )
+    scenes = []
+    for key, image in images.items():
+        name = PureWindowsPath(image["file_name"].strip()).as_posix()
+        places = [file.parent / name, file.parent / "images" / name, file.parent.parent / "images" / name]
+        scenes.append(
+            Scene(
+                name,
+                next((place for place in places if place.is_file()), places[0]),
+                np.array([box for box, _ in people[key]], np.float32).reshape(-1, 4),
+                np.array([identity for _, identity in people[key]], np.int64),
+                _key(image.get("camera", "")),
+                ignored=np.array(crowds[key], np.float32).reshape(-1, 4),
+            )
+        )
+    return scenes, left_out
+
+
+def _corners(bbox: Any, place: str) -> tuple[float, float, float, float]:
+    try:
+        x, y, width, height = (float(value) for value in bbox)
+    except (TypeError, ValueError):
+        x = y = width = height = math.nan
+    if not math.isfinite(x + y + width + height) or width < 0 or height < 0:
+        raise InputError(
+            f"{place}: bbox must be finite x, y, w, h of no negative size, not {bbox}. Correct it."
+        )
+    return x, y, x + width, y + height

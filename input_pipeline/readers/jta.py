@@ -1,0 +1,117 @@
+"""JTA (Fabbri et al., 2018): synthetic videos with joints, from which boxes are derived."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from input_pipeline.errors import InputError
+from input_pipeline.files import files_in
+from input_pipeline.images import clip_boxes, read_image
+from input_pipeline.parallel import progress
+from input_pipeline.readers.tables import read_json
+from input_pipeline.records import ReadOptions, Scene, SceneSet, middle_sighting_queries
+from input_pipeline.video import Video
+
+LAYOUT = "annotations/train/seq_N.json, with videos/train/seq_N.mp4 or frames/train/seq_N/1.jpg"
+ORIGIN = "https://github.com/fabbrimatteo/JTA-Dataset"
+
+JOINTS = 22
+TEST_STRIDE = 6
+MAX_OCCLUDED_JOINTS = 12
+_PADDING = np.array([0.05, 0.075])  # of the joints' width and height, on each side, as in the JTA toolkit
+_FRAME, _PERSON, _JOINT, _X, _Y, _OCCLUDED = 0, 1, 2, 3, 4, 8
+
+_Source = tuple[Path, int | None]  # an image, or a video and a frame of it
+
+
+def matches(root: Path) -> bool:
+    return bool(files_in(root / "annotations/train", {".json"}))
+
+
+def held_out_count(sequences: int) -> int:
+    """How many of the highest-numbered sequences form the test split: 30 of 256, and in proportion."""
+    return max(round(sequences * 30 / 256), 1) if sequences > 1 else 0
+
+
+def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
+    files = files_in(root / "annotations/train", {".json"})
+    boundary = len(files) - held_out_count(len(files))
+    files, stride = (
+        (files[:boundary], options.jta_stride) if split == "train" else (files[boundary:], TEST_STRIDE)
+    )
+    scenes: list[Scene] = []
+    left_out: Counter[str] = Counter()
+    identities: dict[tuple[str, int], int] = {}  # person numbers recur across sequences
+    for file in progress(files, "Reading JTA"):
+        joints = _read_joints(file)
+        frame_of, person_of, boxes, occluded = people_from_joints(
+            joints[(joints[:, _FRAME] - 1) % stride == 0], file
+        )
+        sources, size = _frame_sources(root, file.stem, stride)
+        if missing := set(frame_of.tolist()) - sources.keys():
+            raise InputError(
+                f"{file}: frame {min(missing)} has labels but no image. Copy or extract its video again."
+            )
+        boxes, on_screen = clip_boxes(boxes, *size)
+        visible = occluded <= MAX_OCCLUDED_JOINTS
+        left_out["people with 13 or more occluded joints"] += int((~visible).sum())
+        left_out["people off the image"] += int((visible & ~on_screen).sum())
+        for frame, (path, video_frame) in sources.items():
+            here = np.flatnonzero((frame_of == frame) & visible & on_screen)
+            numbers = [
+                identities.setdefault((file.stem, person), len(identities)) for person in person_of[here]
+            ]
+            name = f"{file.stem}/{frame}.jpg"
+            scenes.append(Scene(name, path, boxes[here], np.array(numbers, np.int64), file.stem, video_frame))
+    return SceneSet(scenes, middle_sighting_queries(scenes) if split == "test" else [], left_out)
+
+
+def people_from_joints(
+    joints: np.ndarray, file: Path
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Rows [J, 10] in any order -> each person's frame, number, padded box and count of occluded joints."""
+    joints = joints[np.lexsort(joints[:, [_JOINT, _PERSON, _FRAME]].T)]
+    keys, counts = np.unique(joints[:, [_FRAME, _PERSON]].astype(np.int64), axis=0, return_counts=True)
+    if (odd := np.flatnonzero(counts != JOINTS)).size:
+        frame, person = keys[odd[0]]
+        raise InputError(
+            f"{file}: person {person} has {counts[odd[0]]} joints in frame {frame}, not {JOINTS}. Copy it again."
+        )
+    poses = joints.reshape(-1, JOINTS, 10)
+    low, high = poses[:, :, [_X, _Y]].min(1), poses[:, :, [_X, _Y]].max(1)
+    margin = (high - low) * _PADDING
+    return (
+        keys[:, 0],
+        keys[:, 1],
+        np.hstack([low - margin, high + margin]),
+        (poses[:, :, _OCCLUDED] != 0).sum(1),
+    )
+
+
+def _read_joints(file: Path) -> np.ndarray:
+    rows = read_json(file)
+    try:
+        joints = np.array(rows, np.float64).reshape(len(rows), 10)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{file}: expected one list of rows with 10 numbers each. Copy it again.") from error
+    numbering = joints[:, [_FRAME, _PERSON]]
+    bad = ~np.isfinite(joints).all(1) | (numbering != np.round(numbering)).any(1) | (joints[:, _FRAME] < 1)
+    if bad.any():
+        raise InputError(
+            f"{file}, row {bad.argmax() + 1}: needs finite numbers, a whole person number and a whole frame "
+            f"from 1, but is {rows[bad.argmax()]}. Correct it."
+        )
+    return joints
+
+
+def _frame_sources(root: Path, sequence: str, stride: int) -> tuple[dict[int, _Source], tuple[int, int]]:
+    """Where frames 1, 1 + stride, ... are stored, and their height and width. Extracted frames win over the video."""
+    for folder in (root / "frames/train" / sequence, root / "train" / sequence):
+        if images := {int(file.stem): file for file in files_in(folder) if file.stem.isdecimal()}:
+            first = 0 if 0 in images else 1
+            height, width, _ = read_image(images[min(images)]).shape
+            chosen = (number for number in sorted(images) if (number - first) % stride == 0)
+            return {number - first + 1: (images[number], None) for number in chosen}, (height, width)
+    video = Video(root / "videos/train" / f"{sequence}.mp4")
+    return {i + 1: (video.path, i) for i in range(0, video.frame_count, stride)}, (video.height, video.width)

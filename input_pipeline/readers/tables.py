@@ -1,0 +1,108 @@
+"""Annotation files as people save them: text tables, JSON and MATLAB files."""
+
+import csv
+import json
+import math
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import scipy.io
+
+from input_pipeline.errors import InputError
+
+
+class Row(NamedTuple):
+    """One line of a text table."""
+
+    path: Path
+    line: int
+    fields: list[str]
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.path}, line {self.line}: {cause}. Correct or remove the line.")
+
+    def number(self, column: int) -> float:
+        if not _is_number(self.fields[column]) or not math.isfinite(value := float(self.fields[column])):
+            raise self.error(f"column {column + 1} should be a finite number, not {self.fields[column]!r}")
+        return value
+
+    def integer(self, column: int) -> int:
+        if not (value := self.number(column)).is_integer():
+            raise self.error(f"column {column + 1} should be a whole number, not {self.fields[column]!r}")
+        return int(value)
+
+    def box(self, column: int) -> tuple[float, float, float, float]:
+        """The corners of the x, y, w, h that start at `column`."""
+        x, y, width, height = (self.number(column + i) for i in range(4))
+        if width < 0 or height < 0:
+            raise self.error(f"the box has a negative size, {width:g} x {height:g}")
+        return x, y, x + width, y + height
+
+
+def _is_number(text: str) -> bool:
+    return re.fullmatch(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", text, re.IGNORECASE) is not None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Restore the file from the dataset's archive.") from error
+
+
+def read_rows(path: Path, columns: str, delimiter: str | None = None) -> Iterator[Row]:
+    """The rows of a table, without blank lines or a header. All must have the same number of fields.
+
+    Args:
+        path: the file.
+        columns: the comma-separated names of the columns that every row needs.
+        delimiter: between fields; None is white space.
+    """
+    needed, width = len(columns.split(",")), None
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        parts = (
+            next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            if delimiter
+            else line.split()
+        )
+        row = Row(path, number, [part.strip() for part in parts])
+        while row.fields and not row.fields[-1]:
+            row.fields.pop()
+        is_header = width is None and not any(re.match(r"[+-]?\.?\d", field) for field in row.fields)
+        if not row.fields or is_header:
+            continue
+        if len(row.fields) < needed:
+            raise row.error(f"expected {columns}, separated by {repr(delimiter) if delimiter else 'spaces'}")
+        width = width or len(row.fields)
+        if len(row.fields) != width:
+            raise row.error(f"it has {len(row.fields)} fields and the lines before it have {width}")
+        yield row
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Mend or copy it again."
+        ) from error
+
+
+def read_mat(path: Path, *keys: str) -> Any:
+    """The first of `keys` that a MATLAB file holds."""
+    try:
+        with path.open("rb") as file:
+            variables = scipy.io.loadmat(file)
+    except (OSError, ValueError, TypeError, IndexError, zlib.error, scipy.io.matlab.MatReadError) as error:
+        raise InputError(
+            f"{path}: not a readable MATLAB file ({error}). Restore it from the archive."
+        ) from error
+    for key in keys:
+        if key in variables:
+            return variables[key]
+    raise InputError(f"{path}: holds none of {', '.join(keys)}. Restore it from the dataset's archive.")

@@ -1,0 +1,170 @@
+"""Training batches of scenes.
+
+A batch holds, for N images and G box slots:
+    images [N, H, W, 3] uint8, padded below and to the right; sizes [N, 2], the unpadded height and width;
+    boxes [N, G, 4]; valid [N, G], slots with a person; ignored [N, G], slots with a region to leave alone;
+    identities [N, G]; brisque [N, G]; sequences [N].
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from input_pipeline import batching
+from input_pipeline.images import clip_boxes, resize_scene, scene_size
+from input_pipeline.prepared import PreparedScene
+from input_pipeline.records import UNLABELLED
+from input_pipeline.sampling import EpochSampler
+
+_CANVAS_MULTIPLE = 16
+_SLOT_MULTIPLE = 16
+_MIN_VISIBLE = 0.5  # a person whom a zoom cuts further is ignored
+
+
+@dataclasses.dataclass(frozen=True)
+class SceneAugmentation:
+    """The fields of a config's `images` section."""
+
+    min_size: int
+    max_size: int
+    flip: float = 0.0
+    halve: float = 0.0
+    zoom: float = 1.0
+    colour: float = 0.0
+
+
+class _View(NamedTuple):
+    """The choices for one image: it is resized to `full_*`, and a window of that is put on the canvas."""
+
+    canvas_height: int
+    canvas_width: int
+    full_height: int
+    full_width: int
+    top: int
+    left: int
+    height: int
+    width: int
+    flip: int
+    halve: int
+
+
+class SceneBatches:
+    """Batches of `per_pool` scenes from each pool, one pool after the other."""
+
+    def __init__(
+        self,
+        pools: Sequence[Sequence[PreparedScene]],
+        per_pool: int,
+        augmentation: SceneAugmentation,
+        seed: int,
+    ) -> None:
+        self._pools, self._augmentation, self._seed = pools, augmentation, seed
+        self._samplers = [
+            EpochSampler([_is_portrait(scene) for scene in pool], per_pool, (seed, 0, i))
+            for i, pool in enumerate(pools)
+        ]
+        scenes = [scene for pool in pools for scene in pool]
+        self._slots = _round_up(max(len(s.boxes) + len(s.ignored) for s in scenes) or 1, _SLOT_MULTIPLE)
+        # One canvas for each orientation, so a step compiles for few shapes.
+        self._canvases: dict[bool, Any] = {}
+        for scene in scenes:
+            size = _round_up(np.array(self._usual_size(scene)), _CANVAS_MULTIPLE)
+            self._canvases[_is_portrait(scene)] = np.maximum(self._canvases.get(_is_portrait(scene), 0), size)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return max(sampler.steps_per_epoch for sampler in self._samplers)
+
+    def __call__(self, steps: range, share: tuple[int, int] = (0, 1)) -> Iterator[batching.Batch]:
+        return batching.batches(self.plan, _transform, steps, share)
+
+    def plan(self, step: int) -> batching.Plan:
+        scenes = [
+            pool[i] for pool, sampler in zip(self._pools, self._samplers, strict=True) for i in sampler(step)
+        ]
+        canvas = np.max([self._canvases[_is_portrait(scene)] for scene in scenes], 0)
+        rng = np.random.default_rng((self._seed, 1, step))
+        views = [self._view(scene, canvas, rng) for scene in scenes]
+        settings = np.array([[*view, *self._colour_change(rng)] for view in views], np.float32)
+        labels = [self._labels(scene, view) for scene, view in zip(scenes, views, strict=True)]
+        stacked = {name: np.stack([label[name] for label in labels]) for name in labels[0]}
+        return batching.Plan([scene.image for scene in scenes], settings, stacked)
+
+    def _usual_size(self, scene: PreparedScene) -> tuple[int, int]:
+        return scene_size(*scene.size, self._augmentation.min_size, self._augmentation.max_size)
+
+    def _view(self, scene: PreparedScene, canvas: np.ndarray, rng: np.random.Generator) -> _View:
+        scale = self._augmentation.zoom ** rng.uniform(-1, 1)
+        full = np.maximum(np.array(self._usual_size(scene)) * scale, 1).astype(int)
+        window = np.minimum(full, canvas)
+        switches = rng.random(2) < (self._augmentation.flip, self._augmentation.halve)
+        return _View(
+            *np.concatenate([canvas, full, rng.integers(full - window + 1), window, switches]).tolist()
+        )
+
+    def _colour_change(self, rng: np.random.Generator) -> np.ndarray:
+        """Gains for red, green and blue, and an offset."""
+        brightness, contrast, *tint = self._augmentation.colour * rng.uniform(-1, 1, 5)
+        return np.array([*np.exp(brightness + contrast + np.array(tint) / 4), 110 * (1 - np.exp(contrast))])
+
+    def _labels(self, scene: PreparedScene, view: _View) -> dict[str, np.ndarray]:
+        scale = np.tile([view.full_width / scene.size[1], view.full_height / scene.size[0]], 2)
+        whole = np.concatenate([scene.boxes, scene.ignored]) * scale - np.tile([view.left, view.top], 2)
+        boxes, present = clip_boxes(whole, view.height, view.width)
+        is_person = (np.arange(len(boxes)) < len(scene.boxes)) & (
+            _areas(boxes) >= _MIN_VISIBLE * _areas(whole)
+        )
+        if view.flip:
+            boxes[:, [0, 2]] = view.width - boxes[:, [2, 0]]
+
+        def slots(values: np.ndarray, padding: Any = 0) -> np.ndarray:
+            filler = np.full((self._slots - len(values), *values.shape[1:]), padding, values.dtype)
+            return np.concatenate([values, filler])
+
+        return {
+            "sizes": np.array([view.height, view.width], np.int32),
+            "boxes": slots(boxes),
+            "valid": slots(present & is_person),
+            "ignored": slots(present & ~is_person),
+            "identities": slots(scene.identities.astype(np.int32), UNLABELLED),
+            "brisque": slots(scene.brisque),
+            "sequences": np.array(scene.sequence, np.int32),
+        }
+
+
+def _transform(image: Any, settings: Any) -> Any:
+    from input_pipeline.tensorflow_cpu import tf
+
+    return tf.numpy_function(_augment, [image, settings], tf.uint8, stateful=False)
+
+
+def _augment(image: np.ndarray, settings: np.ndarray) -> np.ndarray:
+    """With OpenCV, so that the resize is the very one that inference uses."""
+    view, gains, offset = _View(*settings[:-4].astype(int).tolist()), settings[-4:-1], settings[-1]
+    if view.halve:
+        half = (max(image.shape[1] // 2, 1), max(image.shape[0] // 2, 1))
+        image = cv2.resize(image, half, interpolation=cv2.INTER_AREA)
+    image = resize_scene(image, (view.full_height, view.full_width))
+    image = image[view.top : view.top + view.height, view.left : view.left + view.width]
+    if view.flip:
+        image = cv2.flip(image, 1)
+    if offset or (gains != 1).any():
+        levels = np.arange(256)[:, None, None] * gains + offset
+        image = cv2.LUT(image, levels.round().clip(0, 255).astype(np.uint8))
+    below, right = view.canvas_height - view.height, view.canvas_width - view.width
+    return cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT)
+
+
+def _is_portrait(scene: PreparedScene) -> bool:
+    return scene.size[0] > scene.size[1]
+
+
+def _areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
+
+
+def _round_up(value: Any, multiple: int) -> Any:
+    return -(-value // multiple) * multiple
