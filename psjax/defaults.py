@@ -1,0 +1,190 @@
+"""Every config field, with its meaning and the paper's value. A config file changes a few of them."""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+
+def _common(recipe: str) -> ConfigDict:
+    fields: dict[str, Any] = {
+        "recipe": recipe,
+        "seed": 0,
+        "steps": 0,  # if not 0, replaces the schedule's length and scales its milestones
+        "checkpoint_every": 1000,  # steps
+        "log_every": 50,  # steps
+        "init_from": "",  # a run to start from, in place of backbone.weights
+        "score_start": False,  # also score the network as it is before the last stage trains it
+        "dtype": "auto",  # of the convolutions: float32, bfloat16, or auto for bfloat16 on accelerators
+        "remat": False,  # recompute ResNet blocks in the backward pass: less memory, more time
+        "data": {
+            # Each is a comma-separated list of KIND:PATH.
+            "train": "",  # labelled
+            "target": "",  # adapted to, without reading its labels; several form one domain
+            "eval": "",  # scored at the end
+            "render": "",  # demo worlds to render first, as WORLD:PATH
+        },
+        "backbone": {
+            "depth": 50,  # 10, 18, 34 or 50
+            "width": 64,  # the stem's channels
+            "weights": "imagenet",  # or a .safetensors file with torchvision's names, or "" for random
+            "freeze_stem": False,  # the first convolution, and its norm's scale and bias
+        },
+    }
+    return ConfigDict(fields)
+
+
+def generalise() -> ConfigDict:
+    """Person search from labelled scenes: "Domain Generalizable Person Search Using Unreal Dataset"."""
+    config = _common("generalise")
+    config.backbone.freeze_stem = True
+    config.data.jta_stride = 10  # train on every n-th frame of JTA
+    config.batch_size = 4  # images, over all devices
+    sections: dict[str, Any] = {
+        "images": {
+            "min_size": 900,  # the short side is scaled to this,
+            "max_size": 1500,  # unless the long side would pass this
+            "flip": 0.5,  # probability
+            "halve": 0.5,  # probability of the Resize of Table 5: halve, then enlarge as usual
+            "zoom": 1.0,  # not in the paper: scale by a random factor between 1 / zoom and zoom
+            "colour": 0.0,  # not in the paper: strength of random brightness, contrast and tint
+        },
+        "optimiser": {
+            "name": "sgd",  # sgd (momentum 0.9), adam (both add the decay to the gradient) or adamw
+            "learning_rate": 0.003,
+            "weight_decay": 5e-4,  # not on biases
+            "clip_norm": 10.0,  # of the whole gradient; 0 for none
+        },
+        "schedule": {
+            "epochs": 16,
+            "warmup_epochs": 1.0,
+            "warmup_from": 0.0,  # share of the rate at the first step
+            "milestones": (3, 6, 9, 12, 15),  # epochs after which the rate falls tenfold
+        },
+        "detector": {
+            "anchor_sizes": (32, 64, 128, 256, 512),
+            "anchor_ratios": (0.5, 1.0, 2.0),  # height / width
+            "anchors_per_image": 256,  # in the RPN's loss; at most half are positive
+            "train_candidates": 12000,  # proposals before NMS
+            "train_proposals": 2000,  # and after it
+            "test_candidates": 6000,
+            "test_proposals": 300,  # also the most detections in an image
+            "rois_per_image": 128,
+            "person_fraction": 0.7,  # the largest share of RoIs that are people
+            "background_iou": 0.1,  # an RoI under this is background; from 0.5 it is a person
+            "roi_size": (24, 8),  # height, width
+            "confidence": "branch",  # or norm: from the embedding's length, as in NAE
+            "class_loss": "softmax",  # or balanced_sigmoid, the released code's
+            "box_weight": 10.0,
+        },
+        "identity": {
+            "embedding_size": 256,
+            "scale": 30.0,  # 1 / tau_id in Eq. 4
+            "momentum": 2 / 3,  # w_id in Eq. 3
+            "adaptive_weighting": True,  # alpha in Eq. 4
+            "queue_size": 5000,  # for people without an identity, if the data has any
+        },
+        "fidelity": {  # fidelity-adaptive training (FAT), Table 6
+            "weighted_detection": True,  # FWDL
+            "guided_confidence": True,  # FGCL, Eq. 2
+            "weighted_update": True,  # FWFU, Eq. 3
+            "learned": True,  # false uses the fixed target of Eq. 1 in place of the estimate
+            "temperature": 200.0,  # tau_fid
+            "loss_weight": 10.0,
+        },
+        "domain": {  # domain-invariant learning (DIL), Tables 7 and 8
+            "loss": True,  # Eq. 7 and 8
+            "norm": "guided",  # Eq. 5; or instance, or none
+            "separation": True,  # Eq. 6
+            "separate_background": False,  # use every sampled RoI in Eq. 6, not only people
+            "scale": 1.0,  # 1 / tau_dom
+            "momentum": 2 / 3,  # w_dom
+            "loss_weight": 0.1,
+        },
+    }
+    config.update(ConfigDict(sections))
+    return config
+
+
+def adapt_reid() -> ConfigDict:
+    """Re-ID for unlabelled crops: "Unsupervised Multi-Source Domain Adaptation for Person Re-Identification"."""
+    config = _common("adapt_reid")
+    config.score_start = True  # the direct transfer
+    config.backbone.last_stride = 1
+    config.backbone.stem_relu = True
+    config.framework = "mmt"  # or baseline (one network), or mean_teacher (one, and its running average)
+    config.norm = "rdsbn"  # or dsbn, bn, ibn, bin, sn (Table 2)
+    config.gate_rows = 4  # M in Eq. 5; 0 gives each channel its own r
+    sections: dict[str, Any] = {
+        "fusion": {
+            # Table 4: weighted_agent, mean_agent, intra_connections or instance_graph; or no_agent; or none
+            "variant": "weighted_agent",
+            "released": False,  # biases, and no activation after the second layer
+        },
+        "batch": {
+            "people": 8,  # per domain
+            "shots": 4,  # per person
+            "norm_group": 16,  # crops that share batch statistics
+        },
+        "images": {
+            "height": 256,
+            "width": 128,
+            "flip": 0.5,  # probability
+            "pad": 10,  # pixels added on each side before a random crop
+            "erase": 0.5,  # probability, in stage 2
+            "colour": 0.0,  # not in the paper: strength of random brightness and tint
+        },
+        "optimiser": {"name": "adam", "learning_rate": 3.5e-4, "weight_decay": 5e-4, "clip_norm": 0.0},
+        "pretrain": {  # stage 1, Eq. 12
+            "epochs": 80,
+            "epoch_steps": 100,
+            "warmup_epochs": 10.0,
+            "warmup_from": 0.01,
+            "milestones": (40, 70),
+        },
+        "adapt": {  # stage 2, Eq. 13; each epoch has new pseudo-labels, classifiers and optimiser state
+            "epochs": 40,
+            "epoch_steps": 400,
+            "with_sources": True,
+            "source_shots": 0,  # crops per source identity that its classifier row is made from; 0 for all
+            "teacher_momentum": 0.999,
+            "soft_id_weight": 0.5,  # MMT's shares of the soft losses
+            "soft_triplet_weight": 0.8,
+        },
+        "clustering": {"k1": 30, "k2": 6, "eps": 0.6, "min_samples": 4},
+    }
+    config.update(ConfigDict(sections))
+    return config
+
+
+def adapt_search() -> ConfigDict:
+    """Person search for unlabelled footage: the second paper's parts in the first one's network.
+
+    The fields in INHERITED that a config leaves at their defaults are taken from the `init_from` run.
+    """
+    config = generalise()
+    config.recipe = "adapt_search"
+    config.score_start = True
+    config.batch_size = 2  # images of each source and of the target
+    config.data.footage_stride = 10  # take every n-th frame of unlabelled videos
+    config.optimiser.update(name="adamw", learning_rate=3e-5, weight_decay=0.01)
+    config.norm = "rdsbn"  # or dsbn
+    config.gate_rows = 4
+    del config["schedule"]
+    sections: dict[str, Any] = {
+        "fusion": {"variant": "weighted_agent", "released": False},
+        "adapt": {  # each epoch is a round with new pseudo-labels
+            "epochs": 10,
+            "epoch_steps": 1000,
+            "teacher_momentum": 0.999,
+            "confident": 0.7,  # a detection with this score becomes a label;
+            "doubtful": 0.1,  # from this score up to that one, it is ignored
+        },
+        "clustering": {"k1": 30, "k2": 6, "eps": 0.6, "min_samples": 4},
+    }
+    config.update(ConfigDict(sections))
+    return config
+
+
+INHERITED = ("backbone", "images", "detector", "identity", "fidelity", "domain")
+
+RECIPES = {"generalise": generalise, "adapt_reid": adapt_reid, "adapt_search": adapt_search}

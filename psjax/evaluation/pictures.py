@@ -1,0 +1,64 @@
+"""A picture of queries with their top matches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from input_pipeline import drawing
+from input_pipeline.images import cut_out
+from input_pipeline.pixels import crop_images, scene_images
+from input_pipeline.records import CropSet, SceneSet
+from psjax.evaluation import crops, scenes
+from psjax.evaluation.predictions import Predictions
+
+
+def match_sheet(
+    predictions: Predictions,
+    records: SceneSet | CropSet,
+    queries: int = 6,
+    top: int = 5,
+    failures: bool = False,
+) -> np.ndarray | None:
+    """Each row is a query in grey, then its matches: blue if right, red if wrong. None if there is no row.
+
+    The queries are evenly spaced through the set; with `failures`, through those whose best match is wrong.
+    """
+    rankings: Iterator[Any]
+    if isinstance(records, SceneSet):
+        gallery = scenes.gallery_of(predictions, records)
+        rankings = scenes.rankings(gallery, predictions["query_features"], records)
+    else:
+        rankings = crops.rankings(predictions, records)
+
+    def of_scene(scene: int, box: np.ndarray) -> np.ndarray:
+        assert isinstance(records, SceneSet)
+        return cut_out(next(scene_images([records.scenes[scene]])), box)
+
+    results = []
+    for ranking in rankings:
+        best = _best_rows(ranking.similarity, top)
+        right = np.isin(best, ranking.positives)
+        if not (failures and right[:1].any()):
+            results.append((ranking.query, best, right))
+    rows = []
+    for place in np.unique(np.linspace(0, len(results) - 1, min(queries, len(results))).astype(int)):
+        query, best, right = results[place]
+        if isinstance(records, SceneSet):
+            images = [
+                of_scene(query.scene, query.box),
+                *(of_scene(gallery.scenes[i], gallery.boxes[i]) for i in best),
+            ]
+        else:
+            images = list(crop_images([query, *(records.crops[i] for i in best)]))
+        frames = [drawing.GREY, *(drawing.BLUE if is_right else drawing.RED for is_right in right)]
+        rows.append([drawing.tile(image, frame=frame) for image, frame in zip(images, frames, strict=True)])
+    return drawing.sheet(rows, columns=min(len(rows), 2)) if rows else None
+
+
+def _best_rows(similarity: np.ndarray, count: int) -> np.ndarray:
+    rows = (
+        np.argpartition(-similarity, count)[:count] if len(similarity) > count else np.arange(len(similarity))
+    )
+    rows = rows[np.argsort(-similarity[rows])]
+    return rows[np.isfinite(similarity[rows])]

@@ -1,0 +1,1 @@
+"""A network with its variables, run on images of any size: NumPy in, NumPy out."""

@@ -1,0 +1,148 @@
+"""A trained person search model."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import cv2
+import jax
+import numpy as np
+
+from input_pipeline.images import clip_boxes, resize_scene, scene_size
+from psjax.models.norms import Layout
+from psjax.models.resnet import TRUNK_STRIDE
+from psjax.models.search_network import PaddedDetections, SearchNetwork
+from psjax.prediction.base import ImageLike, Model, as_image, checked_boxes
+
+SCORE_THRESHOLD = 0.5
+_BOXES_AT_ONCE = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Detections:
+    """The N people found in an image, best first."""
+
+    boxes: np.ndarray  # [N, 4], x1, y1, x2, y2 in the image's own pixels
+    scores: np.ndarray  # [N]
+    embeddings: np.ndarray  # [N, E], unit vectors
+    fidelity: np.ndarray  # [N], the estimate of Eq. 1; 1 if the model has no estimator
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+
+class _Input(NamedTuple):
+    canvas: np.ndarray  # the resized image, padded to one of a few shapes
+    size: np.ndarray  # its height and width before padding
+    original_size: tuple[int, int]
+
+    @property
+    def scale(self) -> np.ndarray:
+        """[4], from boxes in the original to boxes on the canvas."""
+        return np.tile((self.size / self.original_size)[::-1], 2).astype(np.float32)
+
+
+class SearchModel(Model):
+    """Finds and describes people. An image is a path, or an RGB, RGBA or grey array of any size."""
+
+    network: SearchNetwork
+
+    def detect(self, image: ImageLike, threshold: float = SCORE_THRESHOLD) -> Detections:
+        """Everyone whose score is at least `threshold`."""
+        return next(self.detect_all([image], threshold))
+
+    def detect_all(
+        self, images: Iterable[ImageLike], threshold: float = SCORE_THRESHOLD, branch: int = 0
+    ) -> Iterator[Detections]:
+        """`detect` for each image in order, one on each local device at a time."""
+        inputs, count = (self._fit(as_image(image)) for image in images), jax.local_device_count()
+        for _, alike in itertools.groupby(inputs, lambda each: each.canvas.shape):
+            while group := list(itertools.islice(alike, count)):
+                filled = group + group[:1] * (count - len(group))
+                batch = self._split(
+                    (np.stack([i.canvas for i in filled]), np.stack([i.size for i in filled]))
+                )
+                found = jax.device_get(detect_padded(self.network, branch, self._device_variables, *batch))
+                for i, each in enumerate(group):
+                    boxes, _ = clip_boxes(found.boxes[i] / each.scale, *each.original_size)
+                    fields = (boxes, found.scores[i], found.embeddings[i], found.fidelity[i])
+                    yield Detections(
+                        *(field[found.valid[i] & (found.scores[i] >= threshold)] for field in fields)
+                    )
+
+    def embed(self, image: ImageLike, boxes: Any = None, branch: int = 0) -> np.ndarray:
+        """Unit vectors [N, E] of the boxes [N, 4] in a scene. Without boxes, the image is a tight crop of one person."""
+        image = as_image(image)
+        if boxes is None:
+            return self._embed(*self._crop_as_scene(image), branch)
+        fitted = self._fit(image)
+        return self._embed(fitted, checked_boxes(boxes, image) * fitted.scale, branch)
+
+    def _embed(self, fitted: _Input, boxes: np.ndarray, branch: int) -> np.ndarray:
+        variables, sizes = self._device_variables, fitted.size[None]
+        features = _features(self.network, branch, variables, fitted.canvas[None], sizes)
+        chunks = np.pad(boxes, ((0, -len(boxes) % _BOXES_AT_ONCE), (0, 0))).reshape(-1, 1, _BOXES_AT_ONCE, 4)
+        parts = [_describe(self.network, branch, variables, features, sizes, chunk)[0] for chunk in chunks]
+        return np.concatenate([np.zeros((0, self.network.embedding_size), np.float32), *parts])[: len(boxes)]
+
+    def _fit(self, image: np.ndarray) -> _Input:
+        size = scene_size(*image.shape[:2], self.preprocessing["min_size"], self.preprocessing["max_size"])
+        return self._padded(resize_scene(image, size), image.shape[:2])
+
+    def _padded(self, resized: np.ndarray, original_size: Any) -> _Input:
+        size = np.array(resized.shape[:2], np.int32)
+        below, right = (
+            canvas_size(size, self.preprocessing["min_size"], self.preprocessing["max_size"]) - size
+        )
+        return _Input(
+            cv2.copyMakeBorder(resized, 0, below, 0, right, cv2.BORDER_CONSTANT), size, original_size
+        )
+
+    def _crop_as_scene(self, crop: np.ndarray) -> tuple[_Input, np.ndarray]:
+        """Scales a crop to the height that people had in training, and surrounds it with its own edges."""
+        height = self.preprocessing["person_height"]
+        width = int(np.clip(round(crop.shape[1] * height / crop.shape[0]), 1, 2 * height))
+        margin = height // 4
+        resized = cv2.resize(
+            crop, (width, height), interpolation=cv2.INTER_AREA if len(crop) > height else cv2.INTER_LINEAR
+        )
+        scene = cv2.copyMakeBorder(resized, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
+        box = np.array([[margin, margin, margin + width, margin + height]], np.float32)
+        return self._padded(scene, scene.shape[:2]), box
+
+
+def canvas_size(size: np.ndarray, min_size: int, max_size: int) -> np.ndarray:
+    """Rounds a resized image's (height, width) up to one of a few dozen shapes. Padding changes no result."""
+    grid = np.concatenate([np.linspace(0, min_size, 5)[1:], np.linspace(min_size, max_size, 5)[1:]])
+    grid = (np.ceil(grid / TRUNK_STRIDE) * TRUNK_STRIDE).astype(int)
+    return np.maximum(grid[np.minimum(np.searchsorted(grid, size), len(grid) - 1)], size)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def detect_padded(
+    network: SearchNetwork, branch: int, variables: Any, images: jax.Array, sizes: jax.Array
+) -> PaddedDetections:
+    return network.apply(variables, images, Layout(domains=(branch,), extents=sizes))  # type: ignore[return-value]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _features(
+    network: SearchNetwork, branch: int, variables: Any, images: jax.Array, sizes: jax.Array
+) -> Any:
+    return network.apply(variables, images, Layout(domains=(branch,), extents=sizes), method="features")
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _describe(
+    network: SearchNetwork,
+    branch: int,
+    variables: Any,
+    features: jax.Array,
+    sizes: jax.Array,
+    boxes: jax.Array,
+) -> jax.Array:
+    layout, valid = Layout(domains=(branch,), extents=sizes), np.ones(boxes.shape[:2], bool)
+    outputs: Any = network.apply(variables, features, boxes, valid, layout, method="describe")
+    return outputs.final_embeddings

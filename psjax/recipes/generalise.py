@@ -1,0 +1,71 @@
+"""Person search from labelled scenes: the first paper."""
+
+from collections.abc import Iterator, Sequence
+
+import jax
+from ml_collections import ConfigDict
+
+from input_pipeline.batching import Batch
+from input_pipeline.prepared import PreparedScene, identity_count, joined, sequence_count
+from input_pipeline.records import UNLABELLED
+from input_pipeline.scene_batches import SceneAugmentation, SceneBatches
+from psjax.models.conversion import convert
+from psjax.prediction.search_model import SearchModel
+from psjax.recipes.search_objective import empty_tables, search_loss, search_network, search_preprocessing
+from psjax.recipes.stage import Labels, Learner, Losses, Schedule, Stage, Variables
+from psjax.recipes.starting_point import earlier_run, pretrained_variables, random_variables
+
+
+def starting_point(config: ConfigDict) -> Variables:
+    network = search_network(config)
+    if config.init_from:
+        return convert(
+            earlier_run(config, network, "model").items["model"], random_variables(network, 0), [[0]]
+        )
+    return pretrained_variables(config, network, config.seed)
+
+
+def stages(
+    config: ConfigDict, sources: Sequence[Sequence[PreparedScene]], targets: Sequence[object]
+) -> list[Stage]:
+    return [Generalise(config, [scene for scenes in joined(sources) for scene in scenes])]
+
+
+def search_decays(config: ConfigDict, path: tuple[str, ...]) -> bool:
+    """Everything decays but biases and a frozen stem."""
+    frozen = config.backbone.freeze_stem and path[:2] in (("backbone", "conv1"), ("backbone", "bn1"))
+    return path[-1] != "bias" and not frozen
+
+
+class Generalise(Stage):
+    """All labelled sets as one pool, in which each sequence is a domain."""
+
+    name = "generalise"
+
+    def __init__(self, config: ConfigDict, scenes: Sequence[PreparedScene]) -> None:
+        self._config, self._scenes, self._network = config, scenes, search_network(config)
+        self._batches = SceneBatches(
+            [scenes], config.batch_size, SceneAugmentation(**config.images), config.seed
+        )
+        self.schedule = Schedule.from_epochs(config.schedule, self._batches.steps_per_epoch, config.steps)
+
+    def start(self, origin: Variables) -> Learner:
+        has_unlabelled = any((scene.identities == UNLABELLED).any() for scene in self._scenes)
+        tables = empty_tables(
+            self._config, identity_count(self._scenes), sequence_count(self._scenes), has_unlabelled
+        )
+        return Learner(origin | {"lookup_tables": tables})
+
+    def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
+        return self._batches(steps, share)
+
+    def loss(self, learner: Learner, batch: Batch, key: jax.Array) -> tuple[Losses, Learner]:
+        terms, variables = search_loss(self._config, self._network, learner.variables, batch, key)
+        return terms, Learner(variables)
+
+    def model(self, learner: Learner) -> SearchModel:
+        variables = {name: tree for name, tree in learner.variables.items() if name != "lookup_tables"}
+        return SearchModel(self._network, variables, search_preprocessing(self._config, self._scenes), [])
+
+    def decays(self, path: tuple[str, ...]) -> bool:
+        return search_decays(self._config, path)

@@ -1,0 +1,48 @@
+"""The first paper's losses, on R RoIs. `person` [R] marks the set Omega_p."""
+
+import jax
+import jax.numpy as jnp
+from jax.lax import stop_gradient
+
+from psjax.ops import masked_mean, mmd2
+
+
+def fidelity_target(brisque: jax.Array, temperature: float) -> jax.Array:
+    """exp(-b / tau_fid)."""
+    return jnp.exp(-brisque / temperature)
+
+
+def fidelity_loss(fidelity: jax.Array, target: jax.Array, person: jax.Array) -> jax.Array:
+    """Eq. 1."""
+    return masked_mean(jnp.square(fidelity - target), person)
+
+
+def classification_loss(
+    logits: jax.Array, person: jax.Array, background: jax.Array, fidelity: jax.Array, form: str = "softmax"
+) -> jax.Array:
+    """The fidelity-weighted detection loss, for logits [R, 2] of background and person."""
+    log_likelihood = jax.nn.log_softmax(logits) if form == "softmax" else jax.nn.log_sigmoid(logits)
+    losses = -jnp.where(person, stop_gradient(fidelity) * log_likelihood[:, 1], log_likelihood[:, 0])
+    if form == "softmax":
+        return masked_mean(losses, person | background)
+    return (masked_mean(losses, person) + masked_mean(losses, background)) / 2
+
+
+def confidence_loss(confidence: jax.Array, fidelity: jax.Array, person: jax.Array) -> jax.Array:
+    """Eq. 2."""
+    return masked_mean(jnp.square(confidence - stop_gradient(fidelity)), person)
+
+
+def table_loss(
+    features: jax.Array, table: jax.Array, rows: jax.Array, mask: jax.Array, scale: jax.Array | float
+) -> jax.Array:
+    """Eq. 4 with scale = alpha / tau_id [R], and Eq. 8 with scale = 1 / tau_dom. The table [L, D] gets no gradient."""
+    cosines = jnp.einsum("rd,ld->rl", features, stop_gradient(table), precision="highest")
+    logits = jnp.asarray(scale)[..., None] * cosines
+    own = jnp.where(jnp.arange(len(table)) == rows[:, None], logits, 0).sum(-1)
+    return masked_mean(jax.nn.logsumexp(logits, -1) - own, mask)
+
+
+def separation_loss(domain_features: jax.Array, embeddings: jax.Array, mask: jax.Array) -> jax.Array:
+    """Eq. 6; 0 for an empty set."""
+    return jnp.exp(-mmd2(domain_features, embeddings, x_mask=mask, y_mask=mask)) * mask.any()

@@ -1,0 +1,116 @@
+"""What the training loop asks of a recipe."""
+
+import abc
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from input_pipeline.batching import Batch
+from psjax.prediction.base import Model
+
+Variables = dict[str, Any]  # collection -> tree
+Labels = dict[str, np.ndarray]  # an epoch's pseudo-labels; they stay on the host and are checkpointed
+Losses = dict[str, jax.Array]  # weighted terms; their sum is minimised
+
+
+@struct.dataclass
+class Learner:
+    """What learning changes: the student's variables, and those of its mean teacher if it has one."""
+
+    variables: Variables
+    teacher: Variables = struct.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """A stage's length and learning-rate factor, in steps."""
+
+    steps: int
+    epoch_steps: int
+    warmup_steps: float = 0
+    warmup_from: float = 0
+    milestones: tuple[float, ...] = ()
+
+    @classmethod
+    def from_epochs(cls, section: Any, epoch_steps: int, steps: int = 0) -> "Schedule":
+        """From a config section. `steps`, if not 0, replaces the length and scales the milestones."""
+        unit = steps / max(section.epochs, 1) if steps else epoch_steps
+        return cls(
+            steps or section.epochs * epoch_steps,
+            epoch_steps,
+            section.get("warmup_epochs", 0) * unit,
+            section.get("warmup_from", 0),
+            tuple(epoch * unit for epoch in section.get("milestones", ())),
+        )
+
+    def factor(self, step: jax.Array) -> jax.Array:
+        warm = jnp.minimum((step + 1) / max(self.warmup_steps, 1), 1)
+        drops = sum((step >= milestone).astype(jnp.float32) for milestone in self.milestones)
+        return (self.warmup_from + (1 - self.warmup_from) * warm) * 0.1**drops
+
+
+@dataclasses.dataclass(frozen=True)
+class Relabelling:
+    """The start of an epoch with new pseudo-labels."""
+
+    learner: Learner
+    labels: Labels
+    counts: dict[str, int]  # for the log
+    picture: np.ndarray | None = None  # sample clusters
+
+
+class Stage(abc.ABC):
+    """One stretch of training. `loss` and `after_update` run inside the jitted step and must be pure."""
+
+    name: str
+    schedule: Schedule
+    relabels = False  # whether each epoch starts with `relabel`
+    restarts_optimiser = False  # and with fresh optimiser state
+
+    @abc.abstractmethod
+    def start(self, origin: Any) -> Learner:
+        """The learner at step 0, from the recipe's starting point or the previous stage's `hand_over`."""
+
+    @abc.abstractmethod
+    def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
+        """The batches of steps within one epoch, or of any steps if the stage does not relabel."""
+
+    @abc.abstractmethod
+    def loss(self, learner: Learner, batch: Batch, key: jax.Array) -> tuple[Losses, Learner]:
+        """The loss terms, and the learner with new statistics, tables and agents."""
+
+    @abc.abstractmethod
+    def model(self, learner: Learner) -> Model:
+        """What inference uses."""
+
+    @abc.abstractmethod
+    def decays(self, path: tuple[str, ...]) -> bool:
+        """Whether weight decay applies to a parameter."""
+
+    def after_update(self, learner: Learner, step: jax.Array) -> Learner:
+        return learner
+
+    def relabel(self, learner: Learner, epoch: int) -> Relabelling:
+        raise NotImplementedError(f"{self.name} has no pseudo-labels")
+
+    def hand_over(self, learner: Learner) -> Any:
+        """What the next stage starts from."""
+        return learner
+
+
+def follow_student(
+    learner: Learner, step: jax.Array, momentum: float, collections: tuple[str, ...]
+) -> Learner:
+    """Moves the teacher's named collections towards the student's: a plain mean at first, then a running one."""
+    keep = jnp.minimum(1 - 1 / (step + 1), momentum)
+    averaged = {
+        name: jax.tree.map(lambda old, new: keep * old + (1 - keep) * new, tree, learner.variables[name])
+        for name, tree in learner.teacher.items()
+        if name in collections
+    }
+    return Learner(learner.variables, learner.teacher | averaged)

@@ -1,0 +1,39 @@
+"""Writing files so that an interruption leaves the old content or the new, never a part."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from input_pipeline.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A binary file that takes the place of `path` once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(value, indent=2).encode() + b"\n")
+
+
+def check_format_version(document: Any, supported: int, path: Path) -> None:
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if version != supported:
+        raise InputError(
+            f"{path} has format version {version}, and this psjax reads version {supported}. "
+            "Upgrade psjax, or check that psjax wrote it."
+        )

@@ -1,0 +1,101 @@
+"""Checking and preparing every dataset of a config, before training starts."""
+
+import dataclasses
+import logging
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from input_pipeline import inspection
+from input_pipeline.datasets import Dataset, parse_datasets
+from input_pipeline.demo.worlds import render
+from input_pipeline.errors import InputError
+from input_pipeline.prepared import PreparedCrops, prepare_crops, prepare_scenes
+from input_pipeline.records import CropSet, ReadOptions, SceneSet
+from psjax.checkpoints import checksum
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    sources: list[Any]  # each a list of PreparedScene, or PreparedCrops
+    targets: list[Any]  # the same, without labels
+    tests: dict[str, SceneSet | CropSet]
+
+    def digest(self) -> str:
+        """Of the training sets' labels and sizes, which a copy on another machine shares."""
+        arrays: list[Any] = []
+        for prepared in (*self.sources, *self.targets):
+            if isinstance(prepared, PreparedCrops):
+                arrays += [prepared.identities, prepared.cameras]
+            else:
+                arrays += [
+                    [s.boxes, s.identities, np.array([*s.size, s.sequence], np.int32)] for s in prepared
+                ]
+        return checksum(arrays)
+
+
+def locate_datasets(config: ConfigDict) -> None:
+    """Renders the demo worlds asked for, and names every dataset that is missing."""
+    for request in filter(None, config.data.render.split(",")):
+        render(request)
+    missing = []
+    for dataset in dict.fromkeys(
+        d for role in ("train", "target", "eval") for d in parse_datasets(config.data[role])
+    ):
+        try:
+            dataset.root()
+        except InputError as error:
+            missing.append(str(error))
+    if missing:
+        raise InputError("\n".join(missing))
+
+
+def load_data(config: ConfigDict) -> Data:
+    """Reads every label and opens every test image before the long work of preparing begins."""
+    options = ReadOptions(**{name: value for name, value in config.data.items() if name.endswith("_stride")})
+
+    def read(role: str, split: str) -> dict[Dataset, Any]:
+        found = {
+            dataset: dataset.read_for_use(split, options) for dataset in parse_datasets(config.data[role])
+        }
+        for dataset, records in found.items():
+            summary = inspection.describe(records)
+            log.info(
+                "%s %s: %s",
+                role,
+                dataset,
+                summary.partition(" images")[0] + " images" if role == "target" else summary,
+            )
+        return found
+
+    sources, targets, tests = read("train", "train"), read("target", "train"), read("eval", "test")
+    for dataset, records in sources.items():
+        _check_labelled(dataset, records, config)
+    for records in tests.values():
+        inspection.check_images(records)
+    return Data(
+        [_prepare(records, labelled=True) for records in sources.values()],
+        [_prepare(records, labelled=False) for records in targets.values()],
+        {str(dataset): records for dataset, records in tests.items()},
+    )
+
+
+def _check_labelled(dataset: Dataset, records: SceneSet | CropSet, config: ConfigDict) -> None:
+    counts = inspection.counts(records)
+    if isinstance(records, SceneSet):
+        if not counts["boxes"]:
+            raise InputError(f"{dataset} has no labelled boxes. Check it with: psjax inspect {dataset}")
+    elif counts["identities"] < config.batch.people:
+        raise InputError(
+            f"{dataset} has {counts['identities']} identities and a batch needs {config.batch.people}. "
+            "Lower batch.people, or use it as data.target if it has no labels."
+        )
+
+
+def _prepare(records: SceneSet | CropSet, labelled: bool) -> Any:
+    if isinstance(records, SceneSet):
+        return prepare_scenes(records.scenes, labelled)
+    return prepare_crops(records.crops, labelled)

@@ -1,0 +1,124 @@
+"""The loop that trains any stage."""
+
+import dataclasses
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import serialization
+from ml_collections import ConfigDict
+
+from input_pipeline.images import write_image
+from psjax import checkpoints
+from psjax.recipes.stage import Labels, Learner, Stage
+from psjax.training.interruption import Interrupted, StopRequest
+from psjax.training.monitor import Monitor
+from psjax.training.step import Stepper, TrainState
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """What all stages of one training share."""
+
+    config: ConfigDict
+    workdir: Path
+    writer: Any
+    data_digest: str
+
+
+def train_stage(
+    run: Run, stage: Stage, start: Learner | checkpoints.Checkpoint, offset: int
+) -> tuple[Learner, int]:
+    """Trains to the stage's end, from its step 0 or from a checkpoint in it.
+
+    Args:
+        offset: the steps of the stages before it.
+
+    Returns:
+        The learner, on the host, and the number of steps of all stages so far.
+    """
+    stepper, schedule = Stepper(stage, run.config), stage.schedule
+    if isinstance(start, Learner):
+        state, labels = stepper.fresh_state(start), {}
+    else:
+        stored = dict(start.items["state"])
+        labels = {
+            name: stored["labels"].get(name, np.zeros(*form)) for name, form in start.info["labels"].items()
+        }
+        state = stepper.restored_state(stored["training"])
+    step = int(state.step)
+    if step >= schedule.steps:
+        return state.learner, offset + step
+
+    log.info("Training %s from step %d to %d. The first step compiles.", stage.name, step, schedule.steps)
+    monitor = Monitor(run.writer, stage.name, offset, step, schedule.steps, run.config.log_every)
+    share, stop_request = (jax.process_index(), jax.process_count()), StopRequest()
+    while step < schedule.steps:
+        stop = schedule.steps
+        if stage.relabels:
+            stop = min(stop, (step // schedule.epoch_steps + 1) * schedule.epoch_steps)
+        with stop_request.listening():
+            if stage.relabels and step % schedule.epoch_steps == 0:
+                state, labels = _relabel(run, stage, stepper, state, monitor)
+            state = stepper.on_devices(state)
+            monitor.restart_clock()
+            asked = time.perf_counter()
+            for batch in stage.batches(labels, range(step, stop), share):
+                waited = time.perf_counter() - asked
+                state, metrics = stepper.step(state, stepper.batch_on_devices(batch))
+                step += 1
+                monitor.record(step, metrics, waited)
+                signal = stop_request.pending(step)
+                if signal or (offset + step) % run.config.checkpoint_every == 0 or step == schedule.steps:
+                    monitor.catch_up()
+                    _save(run, stage, jax.device_get(state), labels, offset + step)
+                    monitor.restart_clock()
+                if signal:
+                    raise Interrupted(offset + step, signal)
+                asked = time.perf_counter()
+            monitor.catch_up()
+            state = jax.device_get(state)
+    monitor.close()
+    return state.learner, offset + step
+
+
+def _relabel(
+    run: Run, stage: Stage, stepper: Stepper, state: TrainState, monitor: Monitor
+) -> tuple[TrainState, Labels]:
+    step = int(state.step)
+    epoch = step // stage.schedule.epoch_steps
+    result = stage.relabel(state.learner, epoch)
+    log.info(
+        "Epoch %d: %s", epoch + 1, ", ".join(f"{count:,} {name}" for name, count in result.counts.items())
+    )
+    monitor.write(step, result.counts)
+    if result.picture is not None and jax.process_index() == 0:
+        write_image(run.workdir / "clusters" / f"epoch_{epoch + 1:03}.jpg", result.picture)
+    if stage.restarts_optimiser:
+        return stepper.fresh_state(result.learner, step, int(state.failures)), result.labels
+    return dataclasses.replace(state, learner=result.learner), result.labels
+
+
+def _save(run: Run, stage: Stage, state: TrainState, labels: Labels, total_steps: int) -> None:
+    if jax.process_index():
+        return
+    model = stage.model(state.learner)
+    # Orbax stores no empty array, so each label array's form is noted beside them.
+    info = {"stage": stage.name, "stage_step": int(state.step), "data_digest": run.data_digest}
+    info |= {
+        "model": model.description(),
+        "labels": {name: (a.shape, a.dtype.name) for name, a in labels.items()},
+    }
+    stored = {
+        "training": serialization.to_state_dict(state),
+        "labels": {n: a for n, a in labels.items() if a.size},
+    }
+    checkpoints.save(
+        run.workdir, checkpoints.Checkpoint(total_steps, info, {"model": model.variables, "state": stored})
+    )
+    run.writer.flush()
