@@ -14,10 +14,14 @@ _GAP = 4
 
 
 def with_boxes(
-    image: np.ndarray, boxes: np.ndarray, labels: Sequence[str] = (), colour: Colour = BLUE
+    image: np.ndarray,
+    boxes: np.ndarray,
+    labels: Sequence[str] = (),
+    colour: Colour = BLUE,
+    thickness: int = 0,
 ) -> np.ndarray:
     """A copy of the image with outlines, and a label in each if given."""
-    drawn, thickness = image.copy(), max(round(max(image.shape) / 400), 1)
+    drawn, thickness = image.copy(), thickness or max(round(max(image.shape) / 400), 1)
     for i, (left, top, right, bottom) in enumerate(np.round(boxes).astype(int).reshape(-1, 4).tolist()):
         cv2.rectangle(drawn, (left, top), (right, bottom), colour, thickness)
         if labels:

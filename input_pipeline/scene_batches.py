@@ -60,6 +60,7 @@ class SceneBatches:
         per_pool: int,
         augmentation: SceneAugmentation,
         seed: int,
+        min_slots: int = 1,
     ) -> None:
         self._pools, self._augmentation, self._seed = pools, augmentation, seed
         self._samplers = [
@@ -67,7 +68,9 @@ class SceneBatches:
             for i, pool in enumerate(pools)
         ]
         scenes = [scene for pool in pools for scene in pool]
-        self._slots = _round_up(max(len(s.boxes) + len(s.ignored) for s in scenes) or 1, _SLOT_MULTIPLE)
+        self._slots = _round_up(
+            max(min_slots, *(len(s.boxes) + len(s.ignored) for s in scenes)), _SLOT_MULTIPLE
+        )
         # One canvas for each orientation, so a step compiles for few shapes.
         self._canvases: dict[bool, Any] = {}
         for scene in scenes:

@@ -41,7 +41,7 @@ def load_config(name: str, overrides: Mapping[str, str] | None = None) -> Config
         if field not in known:
             raise InputError(f"There is no config field {field}.{_suggestion(field, known)}")
     for field, text in (overrides or {}).items():
-        config[field] = _parsed(field, text, known[field])
+        config.update_from_flattened_dict({field: _parsed(field, text, known[field])})
     return config.lock()
 
 
@@ -79,7 +79,7 @@ def inherit(config: ConfigDict, earlier: Mapping[str, Any]) -> None:
             and field in default
             and config[field] == default[field]
         ):
-            config[field] = value
+            config.update_from_flattened_dict({field: value})
 
 
 def _suggestion(name: str, known: Iterable[str]) -> str:

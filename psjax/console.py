@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import unicodedata
 from collections.abc import Callable
 
 from tqdm import tqdm
@@ -11,9 +12,18 @@ from input_pipeline.errors import InputError
 BAD_INPUT = 2
 
 
+def printable(text: str) -> str:
+    """Text that cannot drive a terminal or fail to encode: control characters and stray bytes are escaped."""
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def _say(message: str) -> None:
+    tqdm.write("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)
+        _say(self.format(record))
 
 
 def run_command(command: Callable[[], int | None]) -> int:
@@ -26,12 +36,12 @@ def run_command(command: Callable[[], int | None]) -> int:
     try:
         return command() or 0
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        _say(f"error: {error}")
     except OSError as error:
         if isinstance(error, BrokenPipeError):
             return 0
-        print(f"error: {error.filename or 'a file'}: {error.strerror or error}.", file=sys.stderr)
+        _say(f"error: {error.filename or 'a file'}: {error.strerror or error}.")
     except KeyboardInterrupt:
-        print("Interrupted. Run the same command to continue.", file=sys.stderr)
+        _say("Interrupted. Run the same command to continue.")
         return 130
     return BAD_INPUT

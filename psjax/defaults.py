@@ -185,6 +185,9 @@ def adapt_search() -> ConfigDict:
     return config
 
 
+# Where the public code of the second paper departs from it.
+RELEASED_REID = {"gate_rows": 0, "fusion.released": True, "backbone.stem_relu": False}
+
 INHERITED = ("backbone", "images", "detector", "identity", "fidelity", "domain")
 
 RECIPES = {"generalise": generalise, "adapt_reid": adapt_reid, "adapt_search": adapt_search}

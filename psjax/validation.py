@@ -29,7 +29,7 @@ _FRACTIONS = {
 }
 _MAY_BE_ZERO = {
     *("seed", "steps", "epochs", "warmup_epochs", "milestones", "colour", "pad", "weight_decay", "clip_norm"),
-    *("queue_size", "loss_weight", "box_weight", "gate_rows", "source_shots"),
+    *("queue_size", "loss_weight", "box_weight", "gate_rows", "source_shots", "learning_rate"),
 }
 
 

@@ -22,7 +22,8 @@ def convert(old: Variables, new: Variables, origins: Sequence[Sequence[int]]) ->
 
     Args:
         old, new: the two networks' variables.
-        origins: for each norm branch of `new`, the branches of `old` whose mean it takes.
+        origins: for each norm branch of `new`, the branches of `old` whose mean it takes. Where either
+            network has a single branch, that one is used.
     """
     source, result = traverse_util.flatten_dict(old), traverse_util.flatten_dict(new)
     if surplus := source.keys() - result.keys():
@@ -37,7 +38,8 @@ def convert(old: Variables, new: Variables, origins: Sequence[Sequence[int]]) ->
         module = path[1:-1]
         is_norm = ("batch_stats", *module, "mean") in result
         if path[0] == "agent_nodes" or (is_norm and path[-1] in (*_BRANCHED, "gate")):
-            value = np.stack([value[list(branches)].mean(0) for branches in origins])
+            chosen = (list(branches) if len(value) > 1 else [0] for branches in origins[: len(fresh)])
+            value = np.stack([value[branches].mean(0) for branches in chosen])
         gate = ("params", *module, "gate")
         if path[-1] in ("scale", "bias") and gate in result and gate not in source:
             value = 2 * value

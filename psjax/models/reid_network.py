@@ -30,8 +30,8 @@ class ReidNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, crops: jax.Array, layout: Layout) -> ReidOutputs:
+        layout, norm = layout.of_vectors(), self.backbone.norm.plain()  # crops are never padded
         pooled = self.backbone(crops, layout).astype(jnp.float32).mean((1, 2))
-        norm = self.backbone.norm.plain()
         heads = [Norm(norm, use_bias=False, name="neck")(pooled, layout)]
         if self.fusion is not None:
             heads.append(Norm(norm, use_bias=False, name="fused_neck")(self.fusion(pooled, layout), layout))

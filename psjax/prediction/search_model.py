@@ -49,6 +49,10 @@ class SearchModel(Model):
 
     network: SearchNetwork
 
+    @property
+    def embedding_size(self) -> int:
+        return self.network.embedding_size
+
     def detect(self, image: ImageLike, threshold: float = SCORE_THRESHOLD) -> Detections:
         """Everyone whose score is at least `threshold`."""
         return next(self.detect_all([image], threshold))

@@ -1,0 +1,7 @@
+"""`python -m psjax` is the `psjax` command."""
+
+import sys
+
+from psjax.cli import main
+
+sys.exit(main())

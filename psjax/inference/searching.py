@@ -1,0 +1,126 @@
+"""Searching an index."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from input_pipeline.errors import InputError
+from psjax.evaluation.scenes import iou
+from psjax.inference.index_store import STILL, IndexStore, Source
+
+if TYPE_CHECKING:
+    from psjax.prediction.base import ImageLike
+
+# A sighting continues into a later or earlier frame through a detection that looks the same, or that is in the
+# same place and looks alike.
+_SAME_COSINE, _ALIKE_COSINE, _SAME_PLACE_IOU = 0.8, 0.4, 0.3
+_MAX_GAP_SECONDS = 1.0  # or two indexed frames, if that is longer
+_CANDIDATES_PER_HIT = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Hit:
+    """A person in a still, or the best frame of a sighting in a video. Times and frames are None for a still."""
+
+    source: str
+    frame: int | None  # from 0
+    seconds: float | None
+    box: list[float]
+    similarity: float  # the cosine to the query, times the detection's score
+    start_seconds: float | None = None
+    end_seconds: float | None = None
+    detections: int = 1  # how many were folded into this hit
+
+
+def search(index: str | os.PathLike[str], image: "ImageLike", box: Any = None, top: int = 10) -> list[Hit]:
+    """The best hits for the person in `box` of a scene, or for a tight crop if there is no box."""
+    from psjax.inference.loading import load
+    from psjax.prediction.base import as_image, checked_boxes
+
+    if top < 1:
+        raise InputError(f"top must be at least 1, not {top}.")
+    folder, image = Path(index).expanduser(), as_image(image)
+    boxes = None if box is None else checked_boxes(box, image)
+    with IndexStore(folder) as store:
+        return best_hits(store, load(folder / "model").embed(image, boxes)[0], top)
+
+
+def best_hits(store: IndexStore, query: np.ndarray, top: int) -> list[Hit]:
+    """The best hits for a unit vector."""
+    rows, embeddings = store.arrays()
+    similarity = (embeddings @ query.astype(np.float32)) * rows["score"]
+    for source in store.dead_sources():
+        similarity[_rows_of(source, rows)] = -np.inf
+    hits: list[Hit] = []
+    while len(hits) < top and len(candidates := _best_rows(similarity, top * _CANDIDATES_PER_HIT)):
+        for row in candidates.tolist():
+            if len(hits) < top and similarity[row] > -np.inf:
+                source = store.source(int(rows["source"][row]))
+                members = (
+                    [row]
+                    if rows["frame"][row] == STILL
+                    else _sighting(row, source, rows, embeddings, similarity)
+                )
+                hits.append(_hit(source, rows[members], float(similarity[row])))
+                similarity[members] = -np.inf
+    return hits
+
+
+def _best_rows(similarity: np.ndarray, count: int) -> np.ndarray:
+    floor = np.partition(similarity, -count)[-count] if count < len(similarity) else -np.inf
+    rows = np.flatnonzero(similarity >= floor if floor > -np.inf else similarity > floor)
+    return rows[np.argsort(-similarity[rows], kind="stable")]
+
+
+def _rows_of(source: Source, rows: np.ndarray) -> np.ndarray:
+    first = source.first_row or 0
+    return first + np.flatnonzero(rows["source"][first : source.end_row or 0] == source.id)
+
+
+def _sighting(
+    seed: int, source: Source, rows: np.ndarray, embeddings: np.ndarray, similarity: np.ndarray
+) -> list[int]:
+    """Follows a person from row `seed` both ways in time, through the rows that no better hit has taken."""
+    own = _rows_of(source, rows)
+    frames, members = rows["frame"][own], [seed]
+    for direction in (1, -1):
+        last, frame = seed, rows["frame"][seed]
+        while (
+            0
+            <= (
+                place := np.searchsorted(frames, frame, "right" if direction > 0 else "left")
+                - (direction < 0)
+            )
+            < len(own)
+        ):
+            frame = frames[place]
+            seconds = abs(rows["seconds"][own[place]] - rows["seconds"][last])
+            if seconds > _MAX_GAP_SECONDS and abs(frame - rows["frame"][last]) > 2 * source.stride:
+                break
+            here = own[np.searchsorted(frames, frame) : np.searchsorted(frames, frame, "right")]
+            cosines = np.maximum(embeddings[here] @ embeddings[last], embeddings[here] @ embeddings[seed])
+            overlaps = iou(rows["box"][here], rows["box"][last])
+            needed = np.where(overlaps >= _SAME_PLACE_IOU, _ALIKE_COSINE, _SAME_COSINE)
+            continues = (cosines >= needed) & (similarity[here] > -np.inf)
+            if continues.any():
+                last = int(here[np.where(continues, cosines + overlaps / 4, -np.inf).argmax()])
+                members.append(last)
+    return members
+
+
+def _hit(source: Source, members: np.ndarray, similarity: float) -> Hit:
+    best = members[0]
+    box, path, similarity = (
+        [round(value, 1) for value in best["box"].tolist()],
+        str(source.path),
+        round(similarity, 4),
+    )
+    if best["frame"] == STILL:
+        return Hit(path, None, None, box, similarity)
+    seconds, start, end = (
+        round(float(t), 3) for t in (best["seconds"], members["seconds"].min(), members["seconds"].max())
+    )
+    return Hit(path, int(best["frame"]), seconds, box, similarity, start, end, len(members))

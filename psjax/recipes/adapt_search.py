@@ -1,0 +1,196 @@
+"""Person search for unlabelled footage: the second paper's parts in the first one's network."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from input_pipeline.batching import Batch
+from input_pipeline.errors import InputError
+from input_pipeline.images import cut_out
+from input_pipeline.parallel import ordered_map, progress
+from input_pipeline.prepared import PreparedScene, identity_count, joined, sequence_count
+from input_pipeline.records import UNLABELLED
+from input_pipeline.scene_batches import SceneAugmentation, SceneBatches
+from psjax import clustering
+from psjax.devices import across_processes
+from psjax.models.conversion import convert
+from psjax.models.search_network import SearchNetwork
+from psjax.prediction.search_model import SearchModel
+from psjax.recipes import adaptation
+from psjax.recipes.generalise import search_decays
+from psjax.recipes.search_objective import (
+    NO_BRISQUE,
+    empty_tables,
+    search_loss,
+    search_network,
+    search_preprocessing,
+)
+from psjax.recipes.stage import (
+    Labels,
+    Learner,
+    Losses,
+    Relabelling,
+    Schedule,
+    Stage,
+    Variables,
+    follow_student,
+)
+from psjax.recipes.starting_point import branch_origins, earlier_run, random_variables, source_names
+
+_STATISTICS_BATCHES = 100
+_MIN_TARGET_ROWS = 256
+
+Scenes = Sequence[PreparedScene]
+
+
+def adaptation_network(config: ConfigDict) -> SearchNetwork:
+    rois = config.batch_size * config.detector.rois_per_image
+    fusion = adaptation.configured_fusion(config, 1 + len(source_names(config)), rois)
+    return search_network(config, adaptation.configured_norm(config), fusion)
+
+
+def starting_point(config: ConfigDict) -> Variables:
+    network = adaptation_network(config)
+    earlier = earlier_run(config, network, "model")
+    origins = branch_origins(earlier.info["model"]["sources"], source_names(config))
+    return convert(earlier.items["model"], random_variables(network, config.seed), origins)
+
+
+def stages(config: ConfigDict, sources: Sequence[Scenes], targets: Sequence[Scenes]) -> list[Stage]:
+    sets = joined([*sources, *targets])
+    return [
+        AdaptSearch(
+            config, sets[: len(sources)], [scene for scenes in sets[len(sources) :] for scene in scenes]
+        )
+    ]
+
+
+class AdaptSearch(Stage):
+    """Each round, a mean teacher labels the target's frames; the student learns from those and the sources."""
+
+    name = "adapt"
+    relabels = True
+
+    def __init__(self, config: ConfigDict, sources: Sequence[Scenes], target: Scenes) -> None:
+        self._config, self._sources, self._target = config, sources, target
+        self._source_scenes = [scene for scenes in sources for scene in scenes]
+        self._first_cluster = identity_count(
+            self._source_scenes
+        )  # the table's rows before it are the sources'
+        self._network = adaptation_network(config)
+        self.schedule = Schedule.from_epochs(config.adapt, config.adapt.epoch_steps, config.steps)
+
+    def start(self, origin: Variables) -> Learner:
+        has_unlabelled = any((scene.identities == UNLABELLED).any() for scene in self._source_scenes)
+        rows = self._first_cluster + _MIN_TARGET_ROWS
+        tables = empty_tables(self._config, rows, sequence_count(self._target), has_unlabelled)
+        return Learner(origin | {"lookup_tables": tables}, teacher=origin)
+
+    def relabel(self, learner: Learner, epoch: int) -> Relabelling:
+        if epoch == 0:
+            learner = self._with_target_statistics(learner)
+        found = across_processes(lambda frames: self._detect(learner, frames), range(len(self._target)))
+        confident = found["scores"] >= self._config.adapt.confident
+        if not confident.any():
+            raise InputError(
+                f"Nobody was found in the {len(self._target)} frames of {self._config.data.target}: the best score is "
+                f"{found['scores'].max(initial=0):.2f}. Check that they show people, or lower adapt.confident."
+            )
+        frames, boxes, embeddings, fidelity = (
+            found[name][confident] for name in ("frames", "boxes", "embeddings", "fidelity")
+        )
+        clusters = clustering.pseudo_labels(embeddings, **self._config.clustering, frames=frames)
+        identities = np.full(len(confident), UNLABELLED, np.int32)
+        identities[confident] = np.where(
+            clusters == clustering.OUTLIER, UNLABELLED, clusters + self._first_cluster
+        )
+        samples = [
+            [cut_out(self._target[frames[i]].image.decoded(), boxes[i]).copy() for i in members]
+            for members in adaptation.sample_members(clusters)
+        ]
+        return Relabelling(
+            self._with_target_rows(learner, clustering.centroids(embeddings, clusters, fidelity)),
+            {
+                "frames": found["frames"],
+                "boxes": found["boxes"],
+                "confident": confident,
+                "identities": identities,
+            },
+            {"boxes": len(boxes), "doubtful": int((~confident).sum())} | adaptation.cluster_counts(clusters),
+            adaptation.cluster_sheet(samples),
+        )
+
+    def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
+        config, target = self._config, list(pseudo_labelled(self._target, labels))
+        augmentation = SceneAugmentation(**config.images)
+        # Room for every detection, so that no round changes the batch's shape.
+        slots = config.detector.test_proposals
+        return SceneBatches([target, *self._sources], config.batch_size, augmentation, config.seed, slots)(
+            steps, share
+        )
+
+    def loss(self, learner: Learner, batch: Batch, key: jax.Array) -> tuple[Losses, Learner]:
+        domains = tuple(range(1 + len(self._sources)))
+        terms, variables = search_loss(self._config, self._network, learner.variables, batch, key, domains)
+        return terms, Learner(variables, learner.teacher)
+
+    def after_update(self, learner: Learner, step: jax.Array) -> Learner:
+        return follow_student(learner, step, self._config.adapt.teacher_momentum, tuple(learner.teacher))
+
+    def model(self, learner: Learner) -> SearchModel:
+        preprocessing = search_preprocessing(self._config, self._source_scenes)
+        return SearchModel(self._network, learner.teacher, preprocessing, source_names(self._config))
+
+    def decays(self, path: tuple[str, ...]) -> bool:
+        return search_decays(self._config, path)
+
+    def _with_target_statistics(self, learner: Learner) -> Learner:
+        """Only the trunk's: the head's depend on where people are, and adapt during training."""
+        config = self._config
+        plain = SceneAugmentation(config.images.min_size, config.images.max_size)
+        batches = SceneBatches([self._target], config.batch_size, plain, config.seed)
+        images = (
+            (b["images"], b["sizes"])
+            for b in batches(range(min(batches.steps_per_epoch, _STATISTICS_BATCHES)))
+        )
+        teacher = adaptation.with_target_statistics(self._network, learner.teacher, images, 1, "features")
+        return Learner(learner.variables | teacher, teacher)
+
+    def _detect(self, learner: Learner, frames: Sequence[int]) -> dict[str, np.ndarray]:
+        images = ordered_map(lambda frame: self._target[frame].image.decoded(), frames)
+        found = list(
+            progress(
+                self.model(learner).detect_all(images, self._config.adapt.doubtful), "Detecting", len(frames)
+            )
+        )
+        fields = {name: np.concatenate([vars(each)[name] for each in found]) for name in vars(found[0])}
+        return fields | {"frames": np.repeat(np.array(frames, np.int32), [len(each) for each in found])}
+
+    def _with_target_rows(self, learner: Learner, centroids: np.ndarray) -> Learner:
+        """The table doubles when the clusters outgrow it, so the step seldom recompiles."""
+        tables = learner.variables["lookup_tables"]
+        room = len(tables["identities"]) - self._first_cluster
+        room = room if len(centroids) <= room else 2 * len(centroids)
+        rows = np.pad(centroids.astype(np.float32), ((0, room - len(centroids)), (0, 0)))
+        tables = tables | {"identities": np.concatenate([tables["identities"][: self._first_cluster], rows])}
+        return Learner(learner.variables | {"lookup_tables": tables}, learner.teacher)
+
+
+def pseudo_labelled(scenes: Scenes, labels: Labels) -> Iterator[PreparedScene]:
+    """The scenes with confident detections as people, and doubtful ones as regions to ignore."""
+    starts = np.searchsorted(labels["frames"], np.arange(len(scenes) + 1))
+    for scene, start, stop in zip(scenes, starts[:-1], starts[1:], strict=True):
+        boxes, confident, identities = (
+            labels[name][start:stop] for name in ("boxes", "confident", "identities")
+        )
+        brisque = np.full(confident.sum(), NO_BRISQUE, np.float32)
+        yield dataclasses.replace(
+            scene,
+            boxes=boxes[confident],
+            identities=identities[confident],
+            brisque=brisque,
+            ignored=boxes[~confident],
+        )
