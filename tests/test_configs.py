@@ -1,0 +1,100 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from psjax import defaults
+from psjax.configuration import SHIPPED, inherit, load_config
+from psjax.main import main
+from psjax.recipes.stage import Schedule
+from psjax.training.optimisers import update_direction
+from psjax.validation import validate
+from tests.helpers import train_arguments
+
+VARIANTS = ["jta_dg:released", "jta_dg:baseline", "msuda_market:released", "msuda_msmt:released"]
+
+
+@pytest.mark.parametrize("name", [file.stem for file in SHIPPED.glob("*.py")] + VARIANTS)
+def test_shipped_configs_are_valid_and_use_no_withdrawn_data(name):
+    config = load_config(name, {"data.target": "footage:x"} if name == "adapt_search" else {})
+    validate(config, devices=2)
+    assert "duke" not in str(config.data)
+
+
+def test_overrides_take_the_fields_type():
+    config = load_config(
+        "configs/jta_dg.py:released",
+        {"domain.loss": "False", "detector.roi_size": "(14, 14)", "schedule.milestones": "3", "images.flip": "0"},
+    )
+    assert (config.domain.loss, config.detector.roi_size, config.schedule.milestones, config.images.flip) == (
+        False,
+        (14, 14),
+        (3,),
+        0,
+    )
+    assert config.domain.scale == 40
+
+
+def test_adaptation_inherits_only_what_it_leaves_at_the_default():
+    config = load_config("adapt_search", {"images.min_size": "100"})
+    inherit(config, load_config("demo").to_dict())
+    assert (config.backbone.depth, config.images.min_size, config.images.max_size, config.batch_size) == (
+        10,
+        100,
+        320,
+        2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("recipe", "overrides", "message"),
+    [
+        ("search", {"optimizer__learning_rate": 1}, "Did you mean optimiser.learning_rate?"),
+        ("search", {"stesp": 1}, "Did you mean steps?"),
+        ("search", {"steps": "many"}, "steps takes a value like 0"),
+        ("search", {"batch_size": 0}, "batch_size must be more than 0"),
+        ("search", {"images__flip": "nan"}, "between 0 and 1"),
+        ("search", {"domain__norm": "batch"}, "must be one of"),
+        ("search", {"data__train": ""}, "at least one labelled dataset"),
+        ("search", {"data__eval": "market1501:x"}, "needs scenes, not crops"),
+        ("search", {"data__target": "footage:x"}, "reads no data.target"),
+        ("reid", {"data__target": "footage:x"}, "needs crops, not scenes"),
+        ("reid", {"batch__norm_group": 3}, "batch.norm_group must"),
+        ("adapt", {"init_from": "nowhere"}, "nowhere is not a run"),
+    ],
+)
+def test_a_config_mistake_gets_one_line(tmp_path, capsys, recipe, overrides, message):
+    assert main(train_arguments(recipe, tmp_path / "run", **overrides)) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line and not (tmp_path / "run").exists()
+
+
+def test_a_batch_that_the_devices_do_not_divide_is_refused():
+    with pytest.raises(Exception, match="3 devices do not divide"):
+        validate(load_config("jta_dg"), devices=3)
+
+
+def test_every_missing_dataset_is_named_before_any_work(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["--config=configs/jta_dg.py"]) == 2
+    assert capsys.readouterr().err.count("Expected there") == 3 and not list(tmp_path.iterdir())
+
+
+def test_the_papers_schedule_and_its_scaling():
+    full = Schedule.from_epochs(defaults.generalise().schedule, epoch_steps=100)
+    factors = [float(full.factor(jnp.int32(step))) for step in (0, 49, 99, 299, 300, 1599)]
+    assert full.steps == 1600 and factors == pytest.approx([0.01, 0.5, 1, 1, 0.1, 1e-5])
+    short = Schedule.from_epochs(defaults.generalise().schedule, epoch_steps=100, steps=32)
+    assert (short.steps, short.warmup_steps, short.milestones) == (32, 2, (6, 12, 18, 24, 30))
+
+
+def test_sgd_clips_then_decays_then_accumulates():
+    direction = update_direction(defaults.generalise().optimiser, lambda path: path[-1] != "bias")
+    params, gradients = (
+        {"kernel": np.float32(1000), "bias": np.float32(1000)},
+        {"kernel": np.float32(30), "bias": np.float32(40)},
+    )
+    first, state = direction.update(gradients, direction.init(params), params)
+    second, _ = direction.update(gradients, state, params)
+    assert [float(step[name]) for step in (first, second) for name in params] == pytest.approx(
+        [6.5, 8, 1.9 * 6.5, 1.9 * 8]
+    )

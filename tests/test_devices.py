@@ -1,0 +1,113 @@
+"""Results do not depend on the number of devices or processes, and every step lowers for CUDA."""
+
+import importlib
+import json
+import re
+import shutil
+import socket
+
+import jax
+import numpy as np
+import pytest
+
+from psjax import checkpoints
+from psjax.configuration import inherit
+from psjax.prediction.reid_model import ReidModel, embed_crops
+from psjax.prediction.search_model import detect_padded
+from psjax.training.data import load_data
+from psjax.training.step import Stepper
+from tests.helpers import assert_trees_equal, finish, start_python, stored_state, tiny_config, train_arguments
+
+pytestmark = pytest.mark.usefixtures("in_world")
+
+RECIPES = ["search", "reid", "adapt"]
+
+
+def assert_same_run(run, expected):
+    assert_trees_equal(
+        stored_state(run)["training"]["learner"], stored_state(expected)["training"]["learner"], atol=2e-3, rtol=2e-3
+    )
+    assert_trees_equal(*(json.loads((each / "metrics.json").read_text()) for each in (run, expected)), atol=1)
+    losses, expected_losses = logged_losses(run), logged_losses(expected)
+    assert losses and losses == pytest.approx({key: expected_losses[key] for key in losses}, rel=2e-3)
+
+
+def logged_losses(run):
+    from input_pipeline.tensorflow_cpu import tf
+
+    events = (event for file in run.glob("events*") for event in tf.compat.v1.train.summary_iterator(str(file)))
+    return {
+        (e.step, v.tag): float(tf.make_ndarray(v.tensor))
+        for e in events
+        for v in e.summary.value
+        if v.tag.endswith("/loss")
+    }
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_four_devices_continue_one_devices_checkpoint_to_the_same_end(request, tmp_path, recipe):
+    expected = request.getfixturevalue(f"{recipe}_run")
+    run = shutil.copytree(
+        expected, tmp_path / "run", ignore=shutil.ignore_patterns("events*", str(checkpoints.steps(expected)[-1]))
+    )
+    finish(
+        start_python("-m", "psjax.main", *train_arguments(recipe, run), JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4")
+    )
+    assert_same_run(run, expected)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_two_processes_train_as_one(request, tmp_path, recipe):
+    expected = request.getfixturevalue(f"{recipe}_run")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    cluster = {
+        "JAX_PLATFORMS": "cpu",
+        "JAX_COORDINATOR_ADDRESS": address,
+        "JAX_COORDINATOR_BIND_ADDRESS": address,
+        "JAX_NUM_PROCESSES": "2",
+    }
+    arguments = ["-m", "psjax.main", "--distributed", *train_arguments(recipe, tmp_path)]
+    processes = [start_python(*arguments, **cluster, JAX_PROCESS_ID=str(i)) for i in range(2)]
+    try:
+        for process in processes:
+            finish(process)
+    finally:
+        for process in processes:
+            process.kill()
+    assert_same_run(tmp_path, expected)
+
+
+def assert_fit_for_cuda(function, *arguments):
+    text = function.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+    assert "callback" not in text and not re.search(r"[<x]f64>", text)
+    convolutions = [line for line in text.splitlines() if "stablehlo.convolution" in line]
+    assert convolutions and all(line.rstrip().endswith("xbf16>") for line in convolutions)
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_steps_and_inference_lower_for_cuda_in_bfloat16(search_run, recipe):
+    config = tiny_config(recipe, dtype="bfloat16", remat=True, data__eval="")
+    if recipe == "adapt":
+        inherit(config, checkpoints.read_config(search_run))
+    module, data = importlib.import_module(f"psjax.recipes.{config.recipe}"), load_data(config)
+    origin = module.starting_point(config)
+    crop_labels = {"identities": np.arange(48) // 6}
+    scene_labels = {
+        "frames": np.zeros(1),
+        "boxes": np.eye(1, 4),
+        "confident": np.ones(1, bool),
+        "identities": np.zeros(1),
+    }
+    for stage in module.stages(config, data.sources, data.targets):
+        learner, stepper = stage.start(origin), Stepper(stage, config)
+        batch = next(stage.batches(crop_labels if recipe == "reid" else scene_labels, range(1), (0, 1)))
+        assert_fit_for_cuda(stepper.step, stepper.fresh_state(learner), batch)
+        state, metrics = jax.eval_shape(stepper.step, stepper.fresh_state(learner), batch)
+        assert {leaf.dtype.name for leaf in jax.tree.leaves((state, metrics))} <= {"float32", "int32", "bool"}
+        origin, model = stage.hand_over(learner), stage.model(learner)
+    if isinstance(model, ReidModel):
+        assert_fit_for_cuda(embed_crops, model.network, 0, model.variables, batch["images"])
+    else:
+        assert_fit_for_cuda(detect_padded, model.network, 0, model.variables, batch["images"], batch["sizes"])

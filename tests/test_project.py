@@ -1,0 +1,58 @@
+"""The layering, the notebooks and the docs."""
+
+import ast
+import importlib
+import re
+
+import nbclient
+import nbformat
+import pytest
+
+from tests.helpers import ROOT
+
+# A module may import from its own layer and those before it.
+LAYERS = [
+    ("input_pipeline", "psjax.storage", "psjax.console", "psjax.defaults", "psjax.devices"),
+    ("psjax.ops", "psjax.configuration"),
+    ("psjax.models", "psjax.k_reciprocal", "psjax.clustering", "psjax.checkpoints"),
+    ("psjax.prediction", "psjax.validation"),
+    ("psjax.evaluation",),
+    ("psjax.recipes",),
+    ("psjax.training", "psjax.inference"),
+    ("psjax",),
+]
+
+
+def layer_of(module):
+    return next((i for i, names in enumerate(LAYERS) for name in names if f"{module}.".startswith(f"{name}.")), -1)
+
+
+def test_each_layer_imports_only_from_those_below():
+    for file in (*ROOT.glob("psjax/**/*.py"), *ROOT.glob("input_pipeline/**/*.py")):
+        module = ".".join(file.relative_to(ROOT).with_suffix("").parts)
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for name in (".".join(filter(None, (getattr(node, "module", ""), alias.name))) for alias in node.names):
+                    assert layer_of(name) <= layer_of(module), f"{module} imports {name}"
+                    assert not (module.startswith("input_pipeline") and name.startswith("psjax")), module
+
+
+@pytest.mark.parametrize(("name", "recipe"), [("person_search", "search"), ("reid", "reid")])
+def test_notebooks_are_stored_clean_and_run(request, world, monkeypatch, name, recipe):
+    notebook = nbformat.read(ROOT / f"notebooks/{name}.ipynb", as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    monkeypatch.setenv("PSJAX_RUN", str(request.getfixturevalue(f"{recipe}_run")))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    nbclient.execute(notebook, cwd=str(world))
+    assert (
+        sum("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])) >= 3
+    )
+
+
+def test_the_docs_name_only_files_and_functions_that_exist():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for file, name in re.findall(r"`([\w/]+)\.py: (\w+)`", page.read_text()):
+            package = "" if file.startswith("input_pipeline") else "psjax."
+            assert hasattr(importlib.import_module(package + file.replace("/", ".")), name), f"{page.name}: {name}"

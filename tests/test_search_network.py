@@ -1,0 +1,100 @@
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from psjax.configuration import load_config
+from psjax.models.conversion import convert
+from psjax.models.description import describe_network, rebuild_network
+from psjax.models.norms import Layout
+from psjax.recipes.adapt_search import adaptation_network
+from psjax.recipes.search_objective import empty_tables, search_loss, search_network
+from psjax.recipes.starting_point import random_variables
+from tests.helpers import assert_trees_equal, random_variables_of, tiny_config, unit
+
+SIZES = np.array([[70, 90], [61, 96]], np.int32)
+
+
+def scene_batch(canvas=(80, 96), slots=3):
+    """The same two scenes on any canvas. What should not count is filled with noise."""
+    images = np.random.default_rng(canvas).integers(256, size=(2, *canvas, 3), dtype=np.uint8)
+    for image, (height, width) in zip(images, SIZES, strict=True):
+        image[:height, :width] = np.random.default_rng(width).integers(256, size=(height, width, 3))
+    boxes = np.tile(np.float32([20, 10, 40, 50]), (2, slots, 1))
+    boxes[:, :2] = [[5, 8, 25, 55], [68, 14, 90, 61]]
+    valid = np.tile(np.arange(slots) < 2, (2, 1))
+    identities = np.where(valid, np.resize([0, -1], slots), 1)
+    batch = {"images": images, "sizes": SIZES, "boxes": boxes, "valid": valid, "ignored": valid & False}
+    return batch | {"identities": identities, "brisque": np.full((2, slots), 30.0), "sequences": np.arange(2)}
+
+
+def with_tables(config, network):
+    variables = random_variables_of(network, scene_batch()["images"], Layout(extents=SIZES))
+    tables = empty_tables(config, 3, 2, has_unlabelled=True)
+    tables["identities"] = unit(np.random.default_rng(0).normal(size=tables["identities"].shape))
+    return jax.device_put(variables | {"lookup_tables": tables})
+
+
+@functools.cache
+def default_case():
+    config = tiny_config("search", identity__queue_size=8)
+    network = search_network(config)
+    return with_tables(config, network), functools.partial(search_loss, config, network, key=jax.random.key(1))
+
+
+def test_padding_changes_no_loss_statistic_or_table():
+    variables, loss = default_case()
+    tight, loose = (jax.jit(loss)(variables, scene_batch(*shape)) for shape in (((80, 96), 3), ((112, 144), 9)))
+    assert_trees_equal(loose, tight, atol=2e-4, rtol=2e-4)
+    assert all(value > 0 for value in tight[0].values())
+
+
+def test_gradients_are_finite_without_people_and_on_flat_images():
+    variables, loss = default_case()
+
+    @jax.jit
+    def gradients(batch):
+        def total(params):
+            terms, updated = loss(variables | {"params": params}, batch)
+            return sum(terms.values()), updated
+
+        return jax.value_and_grad(total, has_aux=True)(variables["params"])
+
+    batch = scene_batch()
+    nobody = {"valid": batch["valid"] & False, "boxes": batch["boxes"] * 0}
+    for change in (nobody, {"images": batch["images"] * 0}, {"identities": batch["identities"] * 0 - 1}):
+        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradients(batch | change)))
+    assert_trees_equal(gradients(batch | nobody)[0][1]["lookup_tables"], variables["lookup_tables"])
+
+
+@pytest.mark.parametrize(
+    ("variant", "overrides", "extra_terms"),
+    [
+        (":released", {}, {"fidelity", "confidence", "domain", "separation"}),
+        (":baseline", {"detector.confidence": "norm"}, set()),
+        (":fat", {"fidelity.learned": "false"}, {"confidence"}),
+        (":dil", {"domain.norm": "none", "domain.separation": "false"}, {"domain"}),
+        (":dil", {"domain.norm": "instance"}, {"domain", "separation"}),
+    ],
+)
+def test_the_rows_of_the_ablation_tables_have_their_terms(variant, overrides, extra_terms):
+    config = load_config(f"jta_dg{variant}", overrides | {"backbone.depth": "10", "backbone.width": "4"})
+    network = search_network(config)
+    loss = functools.partial(search_loss, config, network)
+    terms, _ = jax.eval_shape(loss, with_tables(config, network), scene_batch(), jax.random.key(0))
+    assert set(terms) == {"rpn_class", "rpn_box", "class", "box", "identity"} | extra_terms
+    assert rebuild_network(describe_network(network), network.backbone.dtype) == network
+
+
+def test_conversion_to_rdsbn_and_mdif_changes_no_detection():
+    config = tiny_config("adapt")
+    for section in ("backbone", "detector", "identity"):
+        config[section].update(tiny_config("search")[section])
+    plain, adapted, images = search_network(config), adaptation_network(config), scene_batch()["images"]
+    variables = random_variables_of(plain, images, Layout(extents=SIZES))
+    converted = convert(variables, random_variables(adapted, 0), [[0], [0]])
+    expected = jax.jit(plain.apply)(variables, images, Layout(extents=SIZES))
+    actual = jax.jit(adapted.apply)(converted, images, Layout(extents=SIZES))
+    assert_trees_equal(actual, expected, atol=1e-3)
+    assert "gate" in converted["params"]["backbone"]["bn1"] and expected.valid.any()

@@ -1,0 +1,121 @@
+"""Files as people save them read like clean ones; broken ones get an error that says where and why."""
+
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from input_pipeline.datasets import Dataset
+from input_pipeline.errors import InputError
+from input_pipeline.images import read_image
+from input_pipeline.inspection import check_images
+from tests import native_formats as native
+
+WRITERS = {
+    "mot": native.write_mot,
+    "prw": native.write_prw,
+    "msmt17": native.write_msmt17,
+    "jta": native.write_jta,
+    "coco": native.write_coco,
+}
+HEADERS = {"mot": "frame,id,left,top,width,height,use,class,visibility", "prw": "id x y w h frame", "msmt17": "path id"}
+HABITS = {
+    "bom": lambda text, kind: "\ufeff" + text,
+    "crlf": lambda text, kind: text.replace("\n", "\r\n"),
+    "blank_lines": lambda text, kind: "\n" + text.replace("\n", "\n \n"),
+    "stray_spaces": lambda text, kind: text.replace(",", " , ").replace("\n", " \t\n  "),
+    "floats": lambda text, kind: re.sub(r"(?<![\w./])(\d+)(?![\w./])", r"\1.0", text),
+    "header": lambda text, kind: f"{HEADERS[kind]}\n{text}" if kind in HEADERS else text,
+    "no_last_newline": lambda text, kind: text.rstrip(),
+}
+
+
+def content(kind, root):
+    def plain(value):
+        return value.tolist() if isinstance(value, np.ndarray) else getattr(value, "name", value)
+
+    records = Dataset(kind, str(root)).read("test")
+    items = (records.crops if kind == "msmt17" else records.scenes) + records.queries
+    assert len(items) > 2
+    return [{name: plain(value) for name, value in vars(item).items()} for item in items], records.left_out
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_each_habit_and_random_mixtures_read_like_the_clean_file(tmp_path, rng, kind):
+    file = WRITERS[kind](tmp_path / "data")
+    clean, expected = file.read_text(), content(kind, tmp_path / "data")
+    mixtures = [[name for name in HABITS if rng.random() < 0.5] for _ in range(20)]
+    for habits in [[name] for name in HABITS] + mixtures:
+        text = clean
+        for name in reversed(habits):
+            text = HABITS[name](text, kind)
+        native.text(file, text)
+        assert content(kind, tmp_path / "data") == expected, habits
+    native.text(tmp_path / "__MACOSX/._data", "litter")
+    assert content(kind, tmp_path) == expected  # one level deeper, as unzipping leaves it
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new", "message"),
+    [
+        ("mot", "12.5,5,20", "12.5,5,-20", "line 4: the box has a negative size"),
+        ("mot", "12.5", "nan", "line 4: column 3 should be a finite number"),
+        ("mot", "12.5", "12,5", "line 4: it has 10 fields"),
+        ("mot", "1,7,10", "x,7,10", "line 1: column 1"),
+        ("mot", "3,7,", "9,7,", "line 4: frame 9 has no image"),
+        ("mot", "3,7,", "3,7.5,", "line 4: column 2 should be a whole number"),
+        ("mot", "40,0,9,9,0", "40,0,NaN,9,0", "line 5: column 5"),
+        ("mot", ",", ";", "line 1: expected frame, id"),
+        ("prw", "c1s2_000009", "c9s9_000009", "line 2: c9s9_000009 is not a frame"),
+        ("prw", "5 1 1 20", "5 1 1 -20", "line 2: the box has a negative size"),
+        ("prw", "5 1 1 20", "5 1 20", "line 2: expected id, x"),
+        ("msmt17", ".jpg 1", ".jpg", "line 2: expected path, id"),
+        ("msmt17", "_02_", "_xx_", "line 2: the third part"),
+        ("jta", "[11, 79, 21, -50.0", "[11, 79, 21, NaN", "row 1: needs finite numbers"),
+        ("jta", "[7, 77, 3,", "[7, 76, 3,", "person 76 has 1 joints in frame 7"),
+        ("jta", "[7, 77,", "[19, 77,", "frame 19 has labels but no image"),
+        ("jta", "1]]", "1]", "not valid JSON"),
+        ("coco", "    10,", "    -10,", "annotation 1: bbox must be finite"),
+        ("coco", "    30,", "    NaN,", "annotation 3: bbox must be finite"),
+        ("coco", '"image_id": 1', '"image_id": 5', "annotation 1: there is no image with id 5"),
+        ("coco", '"images"', '"pictures"', "not COCO"),
+    ],
+)
+def test_broken_annotations_are_named(tmp_path, kind, old, new, message):
+    file = WRITERS[kind](tmp_path)
+    file.write_text(file.read_text().replace(old, new))
+    with pytest.raises(InputError, match=f"{file.name}.*{message}"):
+        content(kind, tmp_path)
+
+
+def test_truncated_and_missing_images_are_named(tmp_path):
+    native.write_prw(tmp_path)
+    records, file = Dataset("prw", str(tmp_path)).read("test"), tmp_path / "frames/c2s1_000001.jpg"
+    file.write_bytes(file.read_bytes()[:-500])
+    with pytest.raises(InputError, match=r"c2s1_000001\.jpg: not a whole"):
+        check_images(records)
+    file.unlink()
+    with pytest.raises(InputError, match=r"c2s1_000001\.jpg: no such image"):
+        check_images(records)
+
+
+def test_image_modes_read_alike(tmp_path, rng):
+    image = rng.integers(256, size=(20, 30, 3), dtype=np.uint8)
+    exif = Image.Exif()
+    exif[0x0112] = 6  # to be shown turned a quarter clockwise
+    Image.fromarray(np.rot90(image)).save(tmp_path / "turned.png", exif=exif)
+    Image.fromarray(image).convert("RGBA").save(tmp_path / "透明 image.PNG")
+    Image.fromarray(image[..., 0]).save(tmp_path / "grey.png")
+    Image.fromarray(image[..., 0].astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    for name in ("turned.png", "透明 image.PNG"):
+        np.testing.assert_array_equal(read_image(tmp_path / name), image)
+    for name in ("grey.png", "deep.png"):
+        np.testing.assert_array_equal(read_image(tmp_path / name), image[..., [0, 0, 0]])
+
+
+@pytest.mark.parametrize("side", [9000, 20000])
+def test_a_huge_image_is_refused(tmp_path, side):
+    Image.new("1", (side, side)).save(tmp_path / "huge.png")
+    with pytest.raises(InputError, match="limit of 64,000,000 pixels"):
+        read_image(tmp_path / "huge.png")
