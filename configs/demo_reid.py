@@ -12,9 +12,7 @@ from psjax import defaults
 
 def get_config() -> ConfigDict:
     config = defaults.adapt_reid()
-    config.data.render = ",".join(
-        f"{style}_crops:data/demo/{style}_crops" for style in ("street", "park", "fog")
-    )
+    config.data.render = ",".join(f"{style}_crops:data/demo/{style}_crops" for style in ("street", "park", "fog"))
     config.data.train = "market1501:data/demo/street_crops,market1501:data/demo/park_crops"
     config.data.target = config.data.eval = "market1501:data/demo/fog_crops"
     config.checkpoint_every = 200

@@ -9,9 +9,7 @@ from ml_collections import ConfigDict
 
 from psjax import defaults
 
-_WITHOUT_FAT = {
-    f"fidelity.{part}": False for part in ("weighted_detection", "guided_confidence", "weighted_update")
-}
+_WITHOUT_FAT = {f"fidelity.{part}": False for part in ("weighted_detection", "guided_confidence", "weighted_update")}
 _WITHOUT_DIL = {"domain.loss": False, "domain.norm": "none", "domain.separation": False}
 
 VARIANTS = {

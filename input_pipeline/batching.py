@@ -19,10 +19,7 @@ class Plan(NamedTuple):
 
 
 def batches(
-    plan: Callable[[int], Plan],
-    transform: Callable[[Any, Any], Any],
-    steps: range,
-    share: tuple[int, int] = (0, 1),
+    plan: Callable[[int], Plan], transform: Callable[[Any, Any], Any], steps: range, share: tuple[int, int] = (0, 1)
 ) -> Iterator[Batch]:
     """Yields each step's labels with its `images`.
 

@@ -53,9 +53,7 @@ class CropBatches:
     def _samplers(self) -> list[list[IdentitySampler]]:
         return [
             [
-                IdentitySampler(
-                    crops.identities, crops.cameras, self.people, self.shots, (*self.seed, 0, i, draw)
-                )
+                IdentitySampler(crops.identities, crops.cameras, self.people, self.shots, (*self.seed, 0, i, draw))
                 for draw in ([0] * self.views if self.same_crops else range(self.views))
             ]
             for i, crops in enumerate(self.domains)
@@ -83,10 +81,7 @@ class CropBatches:
         fits = (tries < size).all(-1)
         erases = fits.any(1) & (rng.random(count) < options.erase)
         erased = tries[np.arange(count), fits.argmax(1)] * erases[:, None]
-        flip, corner = (
-            rng.random((count, 1)) < options.flip,
-            rng.integers(2 * options.pad + 1, size=(count, 2)),
-        )
+        flip, corner = (rng.random((count, 1)) < options.flip, rng.integers(2 * options.pad + 1, size=(count, 2)))
         gains = np.exp(options.colour * (rng.uniform(-1, 1, (count, 1)) + rng.uniform(-1, 1, (count, 3)) / 4))
         return np.hstack([flip, corner, rng.integers(size - erased + 1), erased, gains]).astype(np.float32)
 

@@ -9,28 +9,11 @@ from typing import Any
 
 from input_pipeline.errors import InputError
 from input_pipeline.files import children
-from input_pipeline.readers import (
-    coco,
-    crops,
-    cuhk03,
-    cuhk_sysu,
-    footage,
-    jta,
-    market_style,
-    mot,
-    msmt17,
-    prw,
-)
+from input_pipeline.readers import coco, crops, cuhk03, cuhk_sysu, footage, jta, market_style, mot, msmt17, prw
 from input_pipeline.records import ReadOptions, SceneSet
 
 SCENE_READERS = {"jta": jta, "prw": prw, "cuhk_sysu": cuhk_sysu, "mot": mot, "coco": coco, "footage": footage}
-CROP_READERS = {
-    "market1501": market_style,
-    "cuhk03": cuhk03,
-    "msmt17": msmt17,
-    "duke": market_style,
-    "crops": crops,
-}
+CROP_READERS = {"market1501": market_style, "cuhk03": cuhk03, "msmt17": msmt17, "duke": market_style, "crops": crops}
 _READERS: dict[str, ModuleType] = SCENE_READERS | CROP_READERS
 
 
@@ -46,11 +29,7 @@ class Dataset:
         kind, _, path = text.strip().partition(":")
         if kind not in _READERS or not path:
             nearest = difflib.get_close_matches(kind.lower(), _READERS, 1)
-            hint = (
-                f"Did you mean {nearest[0]}:{path or 'PATH'}?"
-                if nearest
-                else f"Kinds: {', '.join(_READERS)}."
-            )
+            hint = f"Did you mean {nearest[0]}:{path or 'PATH'}?" if nearest else f"Kinds: {', '.join(_READERS)}."
             raise InputError(f"{text!r} is not a dataset of the form KIND:PATH. {hint}")
         return cls(kind, path)
 
@@ -70,9 +49,7 @@ class Dataset:
         if len(nested) == 1:
             return nested[0]
         if nested:
-            raise InputError(
-                f"{named} holds several {self.kind} datasets. Name one, as in {self.kind}:{nested[0]}."
-            )
+            raise InputError(f"{named} holds several {self.kind} datasets. Name one, as in {self.kind}:{nested[0]}.")
         raise InputError(
             f"No {self.kind} dataset at {named.absolute()}\n"
             f"  Expected there: {reader.LAYOUT}\n"
@@ -80,11 +57,11 @@ class Dataset:
             "  To try psjax without data: python -m psjax.main --config=configs/demo.py"
         )
 
-    def read(self, split: str, options: ReadOptions = ReadOptions()) -> Any:  # noqa: B008
+    def read(self, split: str, options: ReadOptions = ReadOptions()) -> Any:
         """The "train" or "test" split as a SceneSet or a CropSet, which may be empty."""
         return _READERS[self.kind].read(self.root(), split, options)
 
-    def read_for_use(self, split: str, options: ReadOptions = ReadOptions()) -> Any:  # noqa: B008
+    def read_for_use(self, split: str, options: ReadOptions = ReadOptions()) -> Any:
         """Like `read`, but a split without images, or a test split without queries, is an error."""
         records = self.read(split, options)
         if not (records.scenes if isinstance(records, SceneSet) else records.crops):

@@ -14,11 +14,7 @@ _GAP = 4
 
 
 def with_boxes(
-    image: np.ndarray,
-    boxes: np.ndarray,
-    labels: Sequence[str] = (),
-    colour: Colour = BLUE,
-    thickness: int = 0,
+    image: np.ndarray, boxes: np.ndarray, labels: Sequence[str] = (), colour: Colour = BLUE, thickness: int = 0
 ) -> np.ndarray:
     """A copy of the image with outlines, and a label in each if given."""
     drawn, thickness = image.copy(), thickness or max(round(max(image.shape) / 400), 1)
@@ -26,9 +22,7 @@ def with_boxes(
         cv2.rectangle(drawn, (left, top), (right, bottom), colour, thickness)
         if labels:
             corner = (left + 2 * thickness, top + 11 * thickness)
-            cv2.putText(
-                drawn, labels[i], corner, cv2.FONT_HERSHEY_SIMPLEX, 0.35 * thickness, WHITE, thickness
-            )
+            cv2.putText(drawn, labels[i], corner, cv2.FONT_HERSHEY_SIMPLEX, 0.35 * thickness, WHITE, thickness)
     return drawn
 
 

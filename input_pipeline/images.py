@@ -54,9 +54,7 @@ def as_rgb(pixels: np.ndarray) -> np.ndarray:
     """A grey, RGB or RGBA array of 8 or 16 bits as an image."""
     shaped = pixels[..., None] if pixels.ndim == 2 else pixels
     if shaped.ndim != 3 or shaped.shape[2] not in (1, 3, 4) or pixels.dtype not in (np.uint8, np.uint16):
-        raise InputError(
-            f"An image must be uint8 or uint16, [H, W] or [H, W, 3]; got {pixels.dtype} {pixels.shape}."
-        )
+        raise InputError(f"An image must be uint8 or uint16, [H, W] or [H, W, 3]; got {pixels.dtype} {pixels.shape}.")
     if not 0 < shaped.shape[0] * shaped.shape[1] <= MAX_PIXELS:
         raise InputError(f"An image must have 1 to {MAX_PIXELS:,} pixels; got shape {pixels.shape}.")
     shaped = (shaped >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else shaped
@@ -66,9 +64,7 @@ def as_rgb(pixels: np.ndarray) -> np.ndarray:
 def encode(image: np.ndarray, suffix: str = ".jpg", quality: int = 95) -> bytes:
     """JPEG or PNG bytes."""
     buffer = io.BytesIO()
-    Image.fromarray(image).save(
-        buffer, "PNG" if suffix == ".png" else "JPEG", quality=quality, compress_level=1
-    )
+    Image.fromarray(image).save(buffer, "PNG" if suffix == ".png" else "JPEG", quality=quality, compress_level=1)
     return buffer.getvalue()
 
 

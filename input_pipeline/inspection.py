@@ -38,10 +38,7 @@ def describe(records: SceneSet | CropSet) -> str:
 
 
 def read_splits(dataset: Dataset) -> dict[str, SceneSet | CropSet]:
-    return {
-        split: dataset.read(split)
-        for split in (("train",) if dataset.kind == "footage" else ("train", "test"))
-    }
+    return {split: dataset.read(split) for split in (("train",) if dataset.kind == "footage" else ("train", "test"))}
 
 
 def check_images(records: SceneSet | CropSet) -> None:
@@ -49,10 +46,7 @@ def check_images(records: SceneSet | CropSet) -> None:
     if isinstance(records, SceneSet):
         images, total = scene_images(records.scenes), len(records.scenes)
     else:
-        images, total = (
-            crop_images([*records.queries, *records.crops]),
-            len(records.queries) + len(records.crops),
-        )
+        images, total = (crop_images([*records.queries, *records.crops]), len(records.queries) + len(records.crops))
     deque(progress(images, "Checking images", total), maxlen=0)
 
 

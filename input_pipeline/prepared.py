@@ -62,9 +62,7 @@ def prepare_scenes(scenes: Sequence[Scene], labelled: bool = True) -> list[Prepa
     from input_pipeline.builders import Scenes
 
     if not labelled:
-        scenes = [
-            Scene(scene.name, scene.path, sequence=scene.sequence, frame=scene.frame) for scene in scenes
-        ]
+        scenes = [Scene(scene.name, scene.path, sequence=scene.sequence, frame=scene.frame) for scene in scenes]
     images, labels = _prepare(Scenes, scenes)
     if off_image := sum(label["off_image"] for label in labels):
         log.info("Left out: %d boxes without area on the image", off_image)
@@ -92,9 +90,7 @@ def prepare_crops(crops: Sequence[Crop], labelled: bool = True) -> PreparedCrops
     order = list(range(len(images)))
     if not labelled:
         order.sort(key=lambda i: (labels[i]["digest"], labels[i]["camera"]))
-    identities, cameras = (
-        np.array([labels[i][key] for i in order], np.int32) for key in ("identity", "camera")
-    )
+    identities, cameras = (np.array([labels[i][key] for i in order], np.int32) for key in ("identity", "camera"))
     return PreparedCrops([images[i] for i in order], identities, cameras)
 
 
@@ -106,9 +102,7 @@ def joined(sets: Sequence[Sequence[PreparedScene]]) -> list[list[PreparedScene]]
             [
                 dataclasses.replace(
                     scene,
-                    identities=np.where(
-                        scene.identities == UNLABELLED, UNLABELLED, scene.identities + identities
-                    ),
+                    identities=np.where(scene.identities == UNLABELLED, UNLABELLED, scene.identities + identities),
                     sequence=scene.sequence + sequences,
                 )
                 for scene in scenes

@@ -24,9 +24,7 @@ class Scene:
     identities: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.int64))  # [N]
     sequence: str = ""  # the camera or sequence; a domain in training
     frame: int | None = None  # from 0, if `path` is a video
-    ignored: np.ndarray = dataclasses.field(
-        default_factory=_no_boxes
-    )  # neither people to learn nor background
+    ignored: np.ndarray = dataclasses.field(default_factory=_no_boxes)  # neither people to learn nor background
 
 
 @dataclasses.dataclass(frozen=True)

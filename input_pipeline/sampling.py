@@ -22,9 +22,7 @@ class EpochSampler:
 
     def _shuffled(self, epoch: int) -> np.ndarray:
         rng, size = np.random.default_rng((*self._seed, epoch)), self._batch_size
-        batches = [
-            np.resize(rng.permutation(group), (-(-len(group) // size), size)) for group in self._members
-        ]
+        batches = [np.resize(rng.permutation(group), (-(-len(group) // size), size)) for group in self._members]
         return rng.permutation(np.concatenate(batches))
 
     def __call__(self, step: int) -> np.ndarray:
@@ -38,9 +36,7 @@ class IdentitySampler:
     A person's first crop is random, and the others come from other cameras where there are any.
     """
 
-    def __init__(
-        self, identities: np.ndarray, cameras: np.ndarray, people: int, shots: int, seed: Seed
-    ) -> None:
+    def __init__(self, identities: np.ndarray, cameras: np.ndarray, people: int, shots: int, seed: Seed) -> None:
         order = np.flatnonzero(identities != UNLABELLED)
         order = order[np.argsort(identities[order], kind="stable")]
         self._crops_of = np.split(order, np.flatnonzero(np.diff(identities[order])) + 1)

@@ -68,9 +68,7 @@ class SceneBatches:
             for i, pool in enumerate(pools)
         ]
         scenes = [scene for pool in pools for scene in pool]
-        self._slots = _round_up(
-            max(min_slots, *(len(s.boxes) + len(s.ignored) for s in scenes)), _SLOT_MULTIPLE
-        )
+        self._slots = _round_up(max(min_slots, *(len(s.boxes) + len(s.ignored) for s in scenes)), _SLOT_MULTIPLE)
         # One canvas for each orientation, so a step compiles for few shapes.
         self._canvases: dict[bool, Any] = {}
         for scene in scenes:
@@ -85,9 +83,7 @@ class SceneBatches:
         return batching.batches(self.plan, _transform, steps, share)
 
     def plan(self, step: int) -> batching.Plan:
-        scenes = [
-            pool[i] for pool, sampler in zip(self._pools, self._samplers, strict=True) for i in sampler(step)
-        ]
+        scenes = [pool[i] for pool, sampler in zip(self._pools, self._samplers, strict=True) for i in sampler(step)]
         canvas = np.max([self._canvases[_is_portrait(scene)] for scene in scenes], 0)
         rng = np.random.default_rng((self._seed, 1, step))
         views = [self._view(scene, canvas, rng) for scene in scenes]
@@ -104,9 +100,7 @@ class SceneBatches:
         full = np.maximum(np.array(self._usual_size(scene)) * scale, 1).astype(int)
         window = np.minimum(full, canvas)
         switches = rng.random(2) < (self._augmentation.flip, self._augmentation.halve)
-        return _View(
-            *np.concatenate([canvas, full, rng.integers(full - window + 1), window, switches]).tolist()
-        )
+        return _View(*np.concatenate([canvas, full, rng.integers(full - window + 1), window, switches]).tolist())
 
     def _colour_change(self, rng: np.random.Generator) -> np.ndarray:
         """Gains for red, green and blue, and an offset."""
@@ -117,9 +111,7 @@ class SceneBatches:
         scale = np.tile([view.full_width / scene.size[1], view.full_height / scene.size[0]], 2)
         whole = np.concatenate([scene.boxes, scene.ignored]) * scale - np.tile([view.left, view.top], 2)
         boxes, present = clip_boxes(whole, view.height, view.width)
-        is_person = (np.arange(len(boxes)) < len(scene.boxes)) & (
-            _areas(boxes) >= _MIN_VISIBLE * _areas(whole)
-        )
+        is_person = (np.arange(len(boxes)) < len(scene.boxes)) & (_areas(boxes) >= _MIN_VISIBLE * _areas(whole))
         if view.flip:
             boxes[:, [0, 2]] = view.width - boxes[:, [2, 0]]
 

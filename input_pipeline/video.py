@@ -26,9 +26,7 @@ class Video:
         self.width = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH))
         capture.release()
         if self.height * self.width > MAX_PIXELS:
-            raise InputError(
-                f"{path}: frames have more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
-            )
+            raise InputError(f"{path}: frames have more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
 
     def _open(self) -> cv2.VideoCapture:
         # An absolute path, so that FFmpeg never takes a file's name for a protocol.
@@ -41,18 +39,14 @@ class Video:
         """The true number of frames, found by decoding them all."""
         return sum(1 for _ in self._decode((), None))
 
-    def frames(
-        self, wanted: Container[int], last: int | None = None
-    ) -> Iterator[tuple[int, float, np.ndarray]]:
+    def frames(self, wanted: Container[int], last: int | None = None) -> Iterator[tuple[int, float, np.ndarray]]:
         """Yields (frame, seconds, image) for the wanted frames, up to `last` or the end.
 
         Raises InputError after the last whole frame if the video ends early.
         """
         return (frame for frame in self._decode(wanted, last) if frame is not None)
 
-    def _decode(
-        self, wanted: Container[int], last: int | None
-    ) -> Iterator[tuple[int, float, np.ndarray] | None]:
+    def _decode(self, wanted: Container[int], last: int | None) -> Iterator[tuple[int, float, np.ndarray] | None]:
         capture, count, seconds = self._open(), 0, 0.0
         rate = capture.get(cv2.CAP_PROP_FPS)
         try:
@@ -71,13 +65,8 @@ class Video:
         if last is None:
             # With a variable frame rate the count is off, but the last frame's time is not.
             reached = max(count, seconds * rate + 1) if count else 0
-            expected, short = (
-                self.frame_count,
-                reached < max(self.frame_count * (1 - _COUNT_TOLERANCE) - 1, 1),
-            )
+            expected, short = (self.frame_count, reached < max(self.frame_count * (1 - _COUNT_TOLERANCE) - 1, 1))
         else:
             expected, short = last + 1, count <= last
         if short:
-            raise InputError(
-                f"{self.path}: ends after {count} of {expected} frames. Copy it again or remove it."
-            )
+            raise InputError(f"{self.path}: ends after {count} of {expected} frames. Copy it again or remove it.")

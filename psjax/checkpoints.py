@@ -37,9 +37,7 @@ def read_config(run: Path) -> dict[str, Any]:
     """The settings that a run was trained with."""
     file = run / "config.json"
     if not file.is_file():
-        raise InputError(
-            f"{run} is not a run: it has no config.json. Name a training's workdir, such as runs/demo."
-        )
+        raise InputError(f"{run} is not a run: it has no config.json. Name a training's workdir, such as runs/demo.")
     config = read_json(file)
     check_format_version(config, FORMAT_VERSION, file)
     del config["format_version"]
@@ -72,10 +70,7 @@ def save(run: Path, checkpoint: Checkpoint) -> None:
             for name, tree in checkpoint.items.items():
                 checkpointer.save(partial / name, tree)
         checksums = {name: checksum(tree) for name, tree in checkpoint.items.items()}
-        write_json(
-            partial / "info.json",
-            {"format_version": FORMAT_VERSION, "checksums": checksums} | checkpoint.info,
-        )
+        write_json(partial / "info.json", {"format_version": FORMAT_VERSION, "checksums": checksums} | checkpoint.info)
         partial.rename(final)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
         shutil.rmtree(partial, ignore_errors=True)
@@ -99,14 +94,10 @@ def restore(run: Path, *items: str) -> Checkpoint:
             continue
         check_format_version(info, FORMAT_VERSION, folder)
         try:
-            return Checkpoint(
-                step, info, {name: _read_item(folder / name, info["checksums"][name]) for name in items}
-            )
+            return Checkpoint(step, info, {name: _read_item(folder / name, info["checksums"][name]) for name in items})
         except Exception as error:  # Orbax and TensorStore raise many kinds
             log.warning("Checkpoint %s is damaged (%s); trying the one before it.", folder, _brief(error))
-    raise InputError(
-        f"{run} has no whole checkpoint. Train until one is saved, or restore checkpoints/ from a copy."
-    )
+    raise InputError(f"{run} has no whole checkpoint. Train until one is saved, or restore checkpoints/ from a copy.")
 
 
 def set_aside_after(run: Path, step: int) -> None:
@@ -130,9 +121,7 @@ def _checkpointer() -> ocp.Checkpointer:
     alone = ocp.options.MultiprocessingOptions(
         primary_host=process, active_processes={process}, barrier_sync_key_prefix=f"process{process}"
     )
-    return ocp.Checkpointer(
-        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
-    )
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
 def _brief(error: Exception) -> str:

@@ -33,54 +33,34 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str, first: str, about_first: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
-        sub.add_argument(
-            first.lower(), metavar=first, help=about_first, type=str if first == "DATASET" else Path
-        )
+        sub.add_argument(first.lower(), metavar=first, help=about_first, type=str if first == "DATASET" else Path)
         return sub
 
     a_run = ("RUN", "a training's workdir")
     inspect = command("inspect", "count what a dataset holds", "DATASET", "KIND:PATH")
     inspect.add_argument("--draw", type=Path, metavar="FILE.png", help="save a picture of samples")
-    inspect.add_argument(
-        "--samples", type=_count, default=9, metavar="N", help="how many to draw (default 9)"
-    )
+    inspect.add_argument("--samples", type=_count, default=9, metavar="N", help="how many to draw (default 9)")
 
     evaluate = command("evaluate", "score a run on a dataset's test split", *a_run)
     evaluate.add_argument("--save-predictions", type=Path, metavar="FILE.npz")
-    evaluate.add_argument(
-        "--source", metavar="DATASET", help="use the norm branch of this entry of data.train"
-    )
+    evaluate.add_argument("--source", metavar="DATASET", help="use the norm branch of this entry of data.train")
     score = command("score", "score any model's predictions file", "FILE", "an .npz file")
     for sub in (evaluate, score):
         sub.add_argument("--dataset", required=True, help="KIND:PATH")
         sub.add_argument(
             "--gallery-size", type=int, metavar="N", help="CUHK-SYSU: 50 to 4000, or -1 for all (default 100)"
         )
-        sub.add_argument(
-            "--cross-camera", action="store_true", help="leave the query's camera out of the gallery"
-        )
-        sub.add_argument(
-            "--cleaned-gallery", action="store_true", help="the first paper's protocol; not comparable"
-        )
+        sub.add_argument("--cross-camera", action="store_true", help="leave the query's camera out of the gallery")
+        sub.add_argument("--cleaned-gallery", action="store_true", help="the first paper's protocol; not comparable")
         sub.add_argument("--rerank", action="store_true", help="crops: k-reciprocal re-ranking")
 
-    separation = command(
-        "separation", "measure a re-ID run's distances between domains and identities", *a_run
-    )
-    separation.add_argument(
-        "--dataset", required=True, action="append", help="KIND:PATH; give one for each domain"
-    )
+    separation = command("separation", "measure a re-ID run's distances between domains and identities", *a_run)
+    separation.add_argument("--dataset", required=True, action="append", help="KIND:PATH; give one for each domain")
 
     index = command("index", "detect and store the people in images and videos", *a_run)
-    index.add_argument(
-        "sources", nargs="+", type=Path, metavar="SOURCE", help="an image, a video or a folder"
-    )
-    index.add_argument(
-        "--out", required=True, type=Path, metavar="INDEX", help="a new folder, or an index to add to"
-    )
-    index.add_argument(
-        "--stride", type=_count, default=5, metavar="N", help="take every N-th frame (default 5)"
-    )
+    index.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help="an image, a video or a folder")
+    index.add_argument("--out", required=True, type=Path, metavar="INDEX", help="a new folder, or an index to add to")
+    index.add_argument("--stride", type=_count, default=5, metavar="N", help="take every N-th frame (default 5)")
 
     search = command("search", "find a person in an index", "INDEX", "a folder that `psjax index` made")
     search.add_argument("--query", required=True, type=Path, metavar="IMAGE", help="a scene, or a tight crop")
@@ -89,9 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
     search.add_argument("--report", type=Path, metavar="FILE.html", help="also write a page with pictures")
 
     export = command("export", "write a jax.export artefact", *a_run)
-    export.add_argument(
-        "--out", required=True, type=Path, metavar="PATH", help="the file; PATH.json describes it"
-    )
+    export.add_argument("--out", required=True, type=Path, metavar="PATH", help="the file; PATH.json describes it")
     export.add_argument(
         "--batch", type=_count, default=1, metavar="N", help="crops, or query boxes, per call (default 1)"
     )

@@ -34,19 +34,13 @@ def pseudo_labels(
     if features.ndim != 2 or not np.isfinite(features).all():
         raise ValueError(f"pseudo_labels needs finite features [N, D], got shape {features.shape}")
     if not 0 < eps < 1 or min(k1, k2, min_samples) < 1:
-        raise ValueError(
-            f"pseudo_labels needs 0 < eps < 1 and positive counts, got {eps=} {k1=} {k2=} {min_samples=}"
-        )
+        raise ValueError(f"pseudo_labels needs 0 < eps < 1 and positive counts, got {eps=} {k1=} {k2=} {min_samples=}")
     if not len(features):
         return np.zeros(0, np.int64)
     graph = sparse.vstack([_within(block, eps) for block in jaccard_distances(features, k1, k2)], "csr")
     graph = sort_graph_by_row_values(graph, warn_when_not_sorted=False)
     labels = DBSCAN(eps, min_samples=min_samples, metric="precomputed").fit_predict(graph)
-    return (
-        labels
-        if frames is None
-        else without_small(_split_by_frame(labels, graph, np.asarray(frames)), min_samples)
-    )
+    return labels if frames is None else without_small(_split_by_frame(labels, graph, np.asarray(frames)), min_samples)
 
 
 def jaccard_distances(features: np.ndarray, k1: int, k2: int) -> Iterator[sparse.csr_array]:
@@ -84,9 +78,7 @@ def _within(distances: sparse.csr_array, eps: float) -> sparse.csr_array:
 
 def _split_by_frame(labels: np.ndarray, graph: sparse.csr_array, frames: np.ndarray) -> np.ndarray:
     """Regrows each cluster that holds a frame twice: nearest pairs first, never joining parts that share a frame."""
-    pairs, counts = np.unique(
-        np.stack([labels, np.unique(frames, return_inverse=True)[1]]), axis=1, return_counts=True
-    )
+    pairs, counts = np.unique(np.stack([labels, np.unique(frames, return_inverse=True)[1]]), axis=1, return_counts=True)
     regrown = np.isin(labels, pairs[0, counts > 1]) & (labels != OUTLIER)
     edges = sparse.triu(graph, 1).tocoo()
     usable = np.flatnonzero(regrown[edges.row] & (labels[edges.row] == labels[edges.col]))

@@ -103,9 +103,7 @@ def export(options: Namespace) -> None:
 
     description = export_run(options.run, options.out, options.batch, options.portrait)
     print(
-        printable(
-            f"Wrote {options.out}, which reproduces the model. {description} describes its inputs and outputs."
-        )
+        printable(f"Wrote {options.out}, which reproduces the model. {description} describes its inputs and outputs.")
     )
 
 

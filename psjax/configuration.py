@@ -14,9 +14,7 @@ from psjax import defaults
 
 _PACKAGE = Path(__file__).parent
 # In a wheel the configs are inside the package; in a checkout, beside it.
-SHIPPED = (
-    _PACKAGE / "shipped_configs" if (_PACKAGE / "shipped_configs").is_dir() else _PACKAGE.parent / "configs"
-)
+SHIPPED = _PACKAGE / "shipped_configs" if (_PACKAGE / "shipped_configs").is_dir() else _PACKAGE.parent / "configs"
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -54,9 +52,7 @@ def find_config(name: str) -> tuple[Path, str]:
         return file, variant
     if file.stem in shipped and file.parent.as_posix() in (".", "configs"):
         return shipped[file.stem], variant
-    raise InputError(
-        f"There is no config {path}.{_suggestion(file.stem, shipped)} Shipped: {', '.join(shipped)}."
-    )
+    raise InputError(f"There is no config {path}.{_suggestion(file.stem, shipped)} Shipped: {', '.join(shipped)}.")
 
 
 def flattened(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -74,11 +70,7 @@ def inherit(config: ConfigDict, earlier: Mapping[str, Any]) -> None:
     """Gives the fields of `defaults.INHERITED` that are still at their defaults the values of an earlier run."""
     default = flattened(defaults.RECIPES[config.recipe]().to_dict())
     for field, value in flattened(earlier).items():
-        if (
-            field.partition(".")[0] in defaults.INHERITED
-            and field in default
-            and config[field] == default[field]
-        ):
+        if field.partition(".")[0] in defaults.INHERITED and field in default and config[field] == default[field]:
             config.update_from_flattened_dict({field: value})
 
 

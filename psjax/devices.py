@@ -32,9 +32,7 @@ def use_compilation_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
 
 
-def across_processes(
-    work: Callable[[Sequence[T]], dict[str, np.ndarray]], items: Sequence[T]
-) -> dict[str, np.ndarray]:
+def across_processes(work: Callable[[Sequence[T]], dict[str, np.ndarray]], items: Sequence[T]) -> dict[str, np.ndarray]:
     """`work(items)`, with each process doing a share. Its arrays are joined along axis 0, in order."""
     count, index = jax.process_count(), jax.process_index()
     if count == 1 or len(items) < count:

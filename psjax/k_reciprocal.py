@@ -33,9 +33,7 @@ def nearest_neighbours(features: np.ndarray, count: int) -> tuple[np.ndarray, np
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
-def _search_block(
-    features: jax.Array, start: jax.Array, block: int, count: int
-) -> tuple[jax.Array, jax.Array]:
+def _search_block(features: jax.Array, start: jax.Array, block: int, count: int) -> tuple[jax.Array, jax.Array]:
     queries = jax.lax.dynamic_slice_in_dim(features, start, block)
     cosines = jnp.einsum("qd,nd->qn", queries, features, precision="highest")
     return jax.lax.top_k(cosines, count)[1], cosines.min(1)
@@ -58,9 +56,7 @@ def encode(
     joins = (full_sets @ half_sets.T).multiply(full_sets).tocsr()
     joins.data = (3 * joins.data > 2 * np.diff(half_sets.indptr)[joins.indices]).astype(np.float32)
     weights = (full_sets + joins @ half_sets).tocsr()
-    for row, (start, stop) in enumerate(
-        zip(weights.indptr[:-1].tolist(), weights.indptr[1:].tolist(), strict=True)
-    ):
+    for row, (start, stop) in enumerate(zip(weights.indptr[:-1].tolist(), weights.indptr[1:].tolist(), strict=True)):
         distances = 2 - 2 * (features[weights.indices[start:stop]] @ features[row])
         closeness = np.exp(-distances if scales is None else -distances / scales[row])
         weights.data[start:stop] = closeness / closeness.sum()
@@ -86,9 +82,7 @@ def jaccard_blocks(rows: sparse.csr_array, columns: sparse.csr_array) -> Iterato
 
 def _as_matrix(lists: np.ndarray) -> sparse.csr_array:
     starts = np.arange(0, lists.size + 1, lists.shape[1], dtype=np.int32)
-    return sparse.csr_array(
-        (np.ones(lists.size, np.float32), lists.flatten(), starts), shape=(len(lists),) * 2
-    )
+    return sparse.csr_array((np.ones(lists.size, np.float32), lists.flatten(), starts), shape=(len(lists),) * 2)
 
 
 def _reciprocal_sets(lists: np.ndarray) -> sparse.csr_array:

@@ -17,9 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         epilog="--config.FIELD=VALUE sets any field of psjax/defaults.py.",
         allow_abbrev=False,
     )
-    parser.add_argument(
-        "--config", required=True, metavar="FILE[:VARIANT]", help="a file, or a shipped config's name"
-    )
+    parser.add_argument("--config", required=True, metavar="FILE[:VARIANT]", help="a file, or a shipped config's name")
     parser.add_argument("--workdir", type=Path, help="the run's folder; by default runs/<config name>")
     parser.add_argument("--distributed", action="store_true", help="be one process of several: see launch/")
     options, rest = parser.parse_known_args(arguments)

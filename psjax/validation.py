@@ -73,55 +73,35 @@ def _check_datasets(config: ConfigDict) -> None:
                 f"data.{role} has {dataset}, but the {config.recipe} recipe needs "
                 + ("scenes, not crops" if needs_scenes else "crops, not scenes"),
             )
-            _require(
-                role == "target" or dataset.kind != "footage",
-                f"data.{role} needs labels, and {dataset} has none",
-            )
-    _require(
-        parse_datasets(config.data.train), "data.train must name at least one labelled dataset, as KIND:PATH"
-    )
+            _require(role == "target" or dataset.kind != "footage", f"data.{role} needs labels, and {dataset} has none")
+    _require(parse_datasets(config.data.train), "data.train must name at least one labelled dataset, as KIND:PATH")
 
 
 def _check_search(config: ConfigDict, devices: int) -> None:
-    _require(
-        config.images.min_size <= config.images.max_size, "images.min_size must not be above images.max_size"
-    )
+    _require(config.images.min_size <= config.images.max_size, "images.min_size must not be above images.max_size")
     _require(len(config.detector.roi_size) == 2, "detector.roi_size must be a height and a width")
     _require(config.identity.embedding_size % 2 == 0, "identity.embedding_size must be even")
     _require(config.backbone.width >= 4, "backbone.width must be at least 4")
     _require(config.detector.background_iou <= 0.5, "detector.background_iou must not be above 0.5")
     images = config.batch_size
     if config.recipe == "generalise":
-        _require(
-            not config.data.target, "The generalise recipe reads no data.target: use configs/adapt_search.py"
-        )
+        _require(not config.data.target, "The generalise recipe reads no data.target: use configs/adapt_search.py")
         _require(config.steps or config.schedule.epochs, "Set steps or schedule.epochs above 0")
     else:
         _require(config.init_from, "init_from must name the trained search run to adapt")
-        _require(
-            config.data.target, "data.target must name the footage to adapt to, as in footage:my_cameras/"
-        )
+        _require(config.data.target, "data.target must name the footage to adapt to, as in footage:my_cameras/")
         _require(config.steps or config.adapt.epochs, "Set steps or adapt.epochs above 0")
-        _require(
-            config.adapt.doubtful <= config.adapt.confident,
-            "adapt.doubtful must not be above adapt.confident",
-        )
+        _require(config.adapt.doubtful <= config.adapt.confident, "adapt.doubtful must not be above adapt.confident")
         images *= len(parse_datasets(config.data.train)) + 1
-    _require(
-        images % devices == 0,
-        f"batch_size gives {images} images a step, which {devices} devices do not divide",
-    )
+    _require(images % devices == 0, f"batch_size gives {images} images a step, which {devices} devices do not divide")
 
 
 def _check_reid(config: ConfigDict, devices: int) -> None:
     crops = config.batch.people * config.batch.shots
     _require(
-        min(config.batch.people, config.batch.shots) > 1,
-        "Triplets need batch.people and batch.shots of 2 or more",
+        min(config.batch.people, config.batch.shots) > 1, "Triplets need batch.people and batch.shots of 2 or more"
     )
-    _require(
-        crops % devices == 0, f"batch.people x batch.shots is {crops}, which {devices} devices do not divide"
-    )
+    _require(crops % devices == 0, f"batch.people x batch.shots is {crops}, which {devices} devices do not divide")
     _require(
         crops % min(config.batch.norm_group, crops) == 0 and config.batch.norm_group > 1,
         f"batch.norm_group must be above 1 and divide batch.people x batch.shots, {crops}",

@@ -69,7 +69,5 @@ def _backdrop(scenery: str, rng: np.random.Generator) -> np.ndarray:
             cv2.line(image, (x, horizon + size), (x + size // 3, horizon - size), colour, 5, cv2.LINE_AA)
             cv2.line(image, (0, 2 * size), (WIDTH, 2 * size + 10), detail, 2, cv2.LINE_AA)
     for x, y, size in rng.integers((0, horizon + 8, 4), (WIDTH, HEIGHT, 26), (8, 3)).tolist():
-        cv2.ellipse(
-            image, (x, y), (size, size // 3), 0, 0, 360, random_colour(rng, (0, 0.6)), -1, cv2.LINE_AA
-        )
+        cv2.ellipse(image, (x, y), (size, size // 3), 0, 0, 360, random_colour(rng, (0, 0.6)), -1, cv2.LINE_AA)
     return image

@@ -20,9 +20,7 @@ def write_crops(root: Path, style: str, people: int, seed: int, cameras: int = 4
         look = figures.Look.random(rng)
         for number, camera in enumerate(views, 1):
             for shot in range(shots):
-                folder = (
-                    "bounding_box_train" if person <= people else "bounding_box_test" if shot else "query"
-                )
+                folder = "bounding_box_train" if person <= people else "bounding_box_test" if shot else "query"
                 write_image(root / folder / f"{person:04}_c{number}_{shot}.jpg", _crop(look, camera, rng))
 
 

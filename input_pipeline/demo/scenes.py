@@ -60,9 +60,7 @@ def write_sequence(
             figures.draw(image, looks[person], joints)
             hidden = _hidden(joints, poses[place + 1 :], camera)
             scaled = (joints * (size[1] / WIDTH, size[0] / HEIGHT)).round(1).tolist()
-            rows += [
-                [frame + 1, person, j, *scaled[j], 0, 0, 0, int(hidden[j]), 0] for j in range(len(joints))
-            ]
+            rows += [[frame + 1, person, j, *scaled[j], 0, 0, 0, int(hidden[j]), 0] for j in range(len(joints))]
         for left, right, colour in camera.posts:
             image[:, left:right] = colour
         video.write(cv2.cvtColor(cv2.resize(camera.expose(image, rng), size[::-1]), cv2.COLOR_RGB2BGR))

@@ -15,12 +15,8 @@ from input_pipeline.errors import InputError
 log = logging.getLogger(__name__)
 
 WORLDS: dict[str, Callable[[Path], None]] = {
-    "scenes": functools.partial(
-        write_scenes, training_style="street", test_style="park", sequences=60, seed=0
-    ),
-    "fog_scenes": functools.partial(
-        write_scenes, training_style="fog", test_style="fog", sequences=40, seed=1
-    ),
+    "scenes": functools.partial(write_scenes, training_style="street", test_style="park", sequences=60, seed=0),
+    "fog_scenes": functools.partial(write_scenes, training_style="fog", test_style="fog", sequences=40, seed=1),
     "street_crops": functools.partial(write_crops, style="street", people=80, seed=2),
     "park_crops": functools.partial(write_crops, style="park", people=80, seed=3),
     "fog_crops": functools.partial(write_crops, style="fog", people=120, seed=4),
@@ -31,9 +27,7 @@ def render(request: str) -> None:
     """Renders WORLD:PATH unless PATH exists. The folder appears whole or not at all."""
     world, _, place = request.strip().partition(":")
     if world not in WORLDS or not place:
-        raise InputError(
-            f"data.render must list WORLD:PATH with a world of {', '.join(WORLDS)}; got {request!r}."
-        )
+        raise InputError(f"data.render must list WORLD:PATH with a world of {', '.join(WORLDS)}; got {request!r}.")
     root = Path(place).expanduser()
     root.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(root.with_name(f".{root.name}.lock")):

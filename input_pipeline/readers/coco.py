@@ -12,9 +12,7 @@ from input_pipeline.files import files_in
 from input_pipeline.readers.tables import read_json
 from input_pipeline.records import UNLABELLED, ReadOptions, Scene, SceneSet, middle_sighting_queries
 
-LAYOUT = (
-    "a COCO .json file, or a folder with one or with train.json and test.json; images beside it or in images/"
-)
+LAYOUT = "a COCO .json file, or a folder with one or with train.json and test.json; images beside it or in images/"
 ORIGIN = "any labelling tool that exports COCO"
 
 _PERSON_CATEGORIES = ("person", "pedestrian", "people")
@@ -54,12 +52,8 @@ def _read_scenes(file: Path, document: dict[str, Any]) -> tuple[list[Scene], Cou
     images = {_key(image["id"]): image for image in document["images"]}
     if len(images) < len(document["images"]) or len({i["file_name"] for i in images.values()}) < len(images):
         raise InputError(f"{file}: two images have the same id or file_name. Give each its own.")
-    categories = {
-        _key(entry["id"]): entry["name"].strip().lower() for entry in document.get("categories", [])
-    }
-    of_people = {
-        key for key, name in categories.items() if name in _PERSON_CATEGORIES or len(categories) == 1
-    }
+    categories = {_key(entry["id"]): entry["name"].strip().lower() for entry in document.get("categories", [])}
+    of_people = {key for key, name in categories.items() if name in _PERSON_CATEGORIES or len(categories) == 1}
     if categories and not of_people:
         raise InputError(f"{file}: no category is named person. Rename the one that marks people.")
     people, crowds = defaultdict(list), defaultdict(list)
@@ -80,9 +74,7 @@ def _read_scenes(file: Path, document: dict[str, Any]) -> tuple[list[Scene], Cou
         else:
             person = _key(annotation.get("person_id", annotation.get("attributes", {}).get("person_id")))
             unknown = person in ("None", "") or person.startswith("-")
-            people[image].append(
-                (box, UNLABELLED if unknown else identities.setdefault(person, len(identities)))
-            )
+            people[image].append((box, UNLABELLED if unknown else identities.setdefault(person, len(identities))))
     scenes = []
     for key, image in images.items():
         name = PureWindowsPath(image["file_name"].strip()).as_posix()
@@ -106,7 +98,5 @@ def _corners(bbox: Any, place: str) -> tuple[float, float, float, float]:
     except (TypeError, ValueError):
         x = y = width = height = math.nan
     if not math.isfinite(x + y + width + height) or width < 0 or height < 0:
-        raise InputError(
-            f"{place}: bbox must be finite x, y, w, h of no negative size, not {bbox}. Correct it."
-        )
+        raise InputError(f"{place}: bbox must be finite x, y, w, h of no negative size, not {bbox}. Correct it.")
     return x, y, x + width, y + height

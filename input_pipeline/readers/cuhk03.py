@@ -28,15 +28,11 @@ def read(root: Path, split: str, options: ReadOptions) -> CropSet:
         views, held_out = _read_release(file)
     except (OSError, KeyError, ValueError) as error:
         raise InputError(f"{file}: not CUHK03's HDF5 release ({error}). Download it again.") from error
-    chosen = [
-        crops for (person, _), crops in sorted(views.items()) if (person in held_out) == (split == "test")
-    ]
+    chosen = [crops for (person, _), crops in sorted(views.items()) if (person in held_out) == (split == "test")]
     if split == "train":
         return CropSet([crop for crops in chosen for crop in crops])
     # A view's last image is its query; a lone image is in the gallery too.
-    return CropSet(
-        [crop for crops in chosen for crop in crops[:-1] or crops], [crops[-1] for crops in chosen]
-    )
+    return CropSet([crop for crops in chosen for crop in crops[:-1] or crops], [crops[-1] for crops in chosen])
 
 
 def _read_release(path: Path) -> tuple[dict[tuple[int, int], list[Crop]], set[int]]:

@@ -24,9 +24,7 @@ def matches(root: Path) -> bool:
 
 def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
     if options.gallery_size not in GALLERY_SIZES:
-        raise InputError(
-            f"CUHK-SYSU has no gallery of {options.gallery_size}. Choose one of {GALLERY_SIZES}."
-        )
+        raise InputError(f"CUHK-SYSU has no gallery of {options.gallery_size}. Choose one of {GALLERY_SIZES}.")
     test_names = {cell.item() for cell in read_mat(root / "annotation/pool.mat", "pool").ravel()}
     scenes: list[Scene] = []
     left_out: Counter[str] = Counter()
@@ -50,9 +48,7 @@ def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
     queries = []
     for identity, person in enumerate(people):
         if unknown := next((name for name, _ in person if name not in index_of), None):
-            raise InputError(
-                f"{file}: {unknown} is not a {split} image. Restore annotation/ from the archive."
-            )
+            raise InputError(f"{file}: {unknown} is not a {split} image. Restore annotation/ from the archive.")
         for name, box in person:
             scene = scenes[index_of[name]]
             if box is not None and (equal := np.flatnonzero((scene.boxes == box).all(1))).size:

@@ -37,39 +37,29 @@ def held_out_count(sequences: int) -> int:
 def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
     files = files_in(root / "annotations/train", {".json"})
     boundary = len(files) - held_out_count(len(files))
-    files, stride = (
-        (files[:boundary], options.jta_stride) if split == "train" else (files[boundary:], TEST_STRIDE)
-    )
+    files, stride = (files[:boundary], options.jta_stride) if split == "train" else (files[boundary:], TEST_STRIDE)
     scenes: list[Scene] = []
     left_out: Counter[str] = Counter()
     identities: dict[tuple[str, int], int] = {}  # person numbers recur across sequences
     for file in progress(files, "Reading JTA"):
         joints = _read_joints(file)
-        frame_of, person_of, boxes, occluded = people_from_joints(
-            joints[(joints[:, _FRAME] - 1) % stride == 0], file
-        )
+        frame_of, person_of, boxes, occluded = people_from_joints(joints[(joints[:, _FRAME] - 1) % stride == 0], file)
         sources, size = _frame_sources(root, file.stem, stride)
         if missing := set(frame_of.tolist()) - sources.keys():
-            raise InputError(
-                f"{file}: frame {min(missing)} has labels but no image. Copy or extract its video again."
-            )
+            raise InputError(f"{file}: frame {min(missing)} has labels but no image. Copy or extract its video again.")
         boxes, on_screen = clip_boxes(boxes, *size)
         visible = occluded <= MAX_OCCLUDED_JOINTS
         left_out["people with 13 or more occluded joints"] += int((~visible).sum())
         left_out["people off the image"] += int((visible & ~on_screen).sum())
         for frame, (path, video_frame) in sources.items():
             here = np.flatnonzero((frame_of == frame) & visible & on_screen)
-            numbers = [
-                identities.setdefault((file.stem, person), len(identities)) for person in person_of[here]
-            ]
+            numbers = [identities.setdefault((file.stem, person), len(identities)) for person in person_of[here]]
             name = f"{file.stem}/{frame}.jpg"
             scenes.append(Scene(name, path, boxes[here], np.array(numbers, np.int64), file.stem, video_frame))
     return SceneSet(scenes, middle_sighting_queries(scenes) if split == "test" else [], left_out)
 
 
-def people_from_joints(
-    joints: np.ndarray, file: Path
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def people_from_joints(joints: np.ndarray, file: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Rows [J, 10] in any order -> each person's frame, number, padded box and count of occluded joints."""
     joints = joints[np.lexsort(joints[:, [_JOINT, _PERSON, _FRAME]].T)]
     keys, counts = np.unique(joints[:, [_FRAME, _PERSON]].astype(np.int64), axis=0, return_counts=True)
@@ -81,12 +71,7 @@ def people_from_joints(
     poses = joints.reshape(-1, JOINTS, 10)
     low, high = poses[:, :, [_X, _Y]].min(1), poses[:, :, [_X, _Y]].max(1)
     margin = (high - low) * _PADDING
-    return (
-        keys[:, 0],
-        keys[:, 1],
-        np.hstack([low - margin, high + margin]),
-        (poses[:, :, _OCCLUDED] != 0).sum(1),
-    )
+    return (keys[:, 0], keys[:, 1], np.hstack([low - margin, high + margin]), (poses[:, :, _OCCLUDED] != 0).sum(1))
 
 
 def _read_joints(file: Path) -> np.ndarray:

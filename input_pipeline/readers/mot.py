@@ -49,9 +49,7 @@ def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
 def _read_sequence(labels: Path, folder: Path, first_identity: int, left_out: Counter[str]) -> list[Scene]:
     images = {int(file.stem): file for file in files_in(folder) if file.stem.isdecimal()}
     if not images:
-        raise InputError(
-            f"{folder}: no frames named by number, for the labels in {labels}. Unpack them there."
-        )
+        raise InputError(f"{folder}: no frames named by number, for the labels in {labels}. Unpack them there.")
     rows = list(read_rows(labels, "frame, id, left, top, width, height", ","))
     from_zero = any(row.integer(0) == 0 for row in rows)
     shift = -1 if 0 in images and not from_zero else 0
@@ -83,9 +81,7 @@ def _read_sequence(labels: Path, folder: Path, first_identity: int, left_out: Co
         left_out["boxes without area on the image"] += int((~kept).sum())
         identities = np.array([identity_of.get(row.integer(1), -1) for row in people[frame]], np.int64)
         name = f"{sequence}/{image.name}"
-        scenes.append(
-            Scene(name, image, boxes[kept], identities[kept], sequence, ignored=regions[kept_regions])
-        )
+        scenes.append(Scene(name, image, boxes[kept], identities[kept], sequence, ignored=regions[kept_regions]))
     return scenes
 
 

@@ -6,7 +6,7 @@ from input_pipeline.readers import market_style
 from input_pipeline.readers.tables import read_rows
 from input_pipeline.records import Crop, CropSet, ReadOptions
 
-LAYOUT = "list_{train,val,query,gallery}.txt with train/ and test/ (V2: mask_train_v2/, mask_test_v2/), or Market-1501's folders"
+LAYOUT = "list_{train,val,query,gallery}.txt with train/ and test/ (V2: mask_*_v2/), or Market-1501's folders"
 ORIGIN = "its authors, through https://www.pkuvmc.com"
 
 

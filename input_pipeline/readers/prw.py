@@ -27,9 +27,7 @@ def _read_scene(root: Path, name: str) -> Scene:
     file = root / "annotations" / f"{name}.mat"
     rows = read_mat(file, "box_new", "anno_file", "anno_previous").astype(np.float64)
     if rows.size and (rows.shape[1] != 5 or not np.isfinite(rows).all() or (rows[:, 3:] < 0).any()):
-        raise InputError(
-            f"{file}: expected rows of id, x, y, w, h, finite and of no negative size. Restore it."
-        )
+        raise InputError(f"{file}: expected rows of id, x, y, w, h, finite and of no negative size. Restore it.")
     rows = rows.reshape(-1, 5)
     corner, size = np.maximum(rows[:, 1:3], 0), rows[:, 3:]
     boxes = np.trunc(np.hstack([corner, corner + size])).astype(np.float32)

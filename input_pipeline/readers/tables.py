@@ -65,11 +65,7 @@ def read_rows(path: Path, columns: str, delimiter: str | None = None) -> Iterato
     """
     needed, width = len(columns.split(",")), None
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        parts = (
-            next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            if delimiter
-            else line.split()
-        )
+        parts = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if delimiter else line.split()
         row = Row(path, number, [part.strip() for part in parts])
         while row.fields and not row.fields[-1]:
             row.fields.pop()
@@ -99,9 +95,7 @@ def read_mat(path: Path, *keys: str) -> Any:
         with path.open("rb") as file:
             variables = scipy.io.loadmat(file)
     except (OSError, ValueError, TypeError, IndexError, zlib.error, scipy.io.matlab.MatReadError) as error:
-        raise InputError(
-            f"{path}: not a readable MATLAB file ({error}). Restore it from the archive."
-        ) from error
+        raise InputError(f"{path}: not a readable MATLAB file ({error}). Restore it from the archive.") from error
     for key in keys:
         if key in variables:
             return variables[key]

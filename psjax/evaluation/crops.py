@@ -24,18 +24,13 @@ def score_crops(predictions: Predictions, records: CropSet, rerank: bool = False
     return summarise(query_results(predictions, records, rerank))
 
 
-def query_results(
-    predictions: Predictions, records: CropSet, rerank: bool = False
-) -> list[tuple[float, float]]:
+def query_results(predictions: Predictions, records: CropSet, rerank: bool = False) -> list[tuple[float, float]]:
     """The average precision and first rank of each query that has a match."""
     results = [
-        precision_and_rank(r.similarity, r.similarity[r.positives])
-        for r in rankings(predictions, records, rerank)
+        precision_and_rank(r.similarity, r.similarity[r.positives]) for r in rankings(predictions, records, rerank)
     ]
     if not results:
-        raise InputError(
-            "No query has a match in the gallery. A person needs crops from two cameras, or two crops."
-        )
+        raise InputError("No query has a match in the gallery. A person needs crops from two cameras, or two crops.")
     return results
 
 

@@ -14,11 +14,7 @@ from psjax.evaluation.predictions import Predictions
 
 
 def match_sheet(
-    predictions: Predictions,
-    records: SceneSet | CropSet,
-    queries: int = 6,
-    top: int = 5,
-    failures: bool = False,
+    predictions: Predictions, records: SceneSet | CropSet, queries: int = 6, top: int = 5, failures: bool = False
 ) -> np.ndarray | None:
     """Each row is a query in grey, then its matches: blue if right, red if wrong. None if there is no row.
 
@@ -45,10 +41,7 @@ def match_sheet(
     for place in np.unique(np.linspace(0, len(results) - 1, min(queries, len(results))).astype(int)):
         query, best, right = results[place]
         if isinstance(records, SceneSet):
-            images = [
-                of_scene(query.scene, query.box),
-                *(of_scene(gallery.scenes[i], gallery.boxes[i]) for i in best),
-            ]
+            images = [of_scene(query.scene, query.box), *(of_scene(gallery.scenes[i], gallery.boxes[i]) for i in best)]
         else:
             images = list(crop_images([query, *(records.crops[i] for i in best)]))
         frames = [drawing.GREY, *(drawing.BLUE if is_right else drawing.RED for is_right in right)]
@@ -57,8 +50,6 @@ def match_sheet(
 
 
 def _best_rows(similarity: np.ndarray, count: int) -> np.ndarray:
-    rows = (
-        np.argpartition(-similarity, count)[:count] if len(similarity) > count else np.arange(len(similarity))
-    )
+    rows = np.argpartition(-similarity, count)[:count] if len(similarity) > count else np.arange(len(similarity))
     rows = rows[np.argsort(-similarity[rows])]
     return rows[np.isfinite(similarity[rows])]

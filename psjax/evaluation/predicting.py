@@ -22,9 +22,7 @@ def predict(model: Model, records: SceneSet | CropSet, branch: int = 0) -> Predi
         return _predict_scenes(model, records, branch)
     if isinstance(model, ReidModel) and isinstance(records, CropSet):
         return _predict_crops(model, records, branch)
-    raise InputError(
-        "A search run is scored on scenes and a re-ID run on crops. Choose a dataset of the run's kind."
-    )
+    raise InputError("A search run is scored on scenes and a re-ID run on crops. Choose a dataset of the run's kind.")
 
 
 def _predict_scenes(model: SearchModel, records: SceneSet, branch: int) -> Predictions:
@@ -43,22 +41,16 @@ def _predict_scenes(model: SearchModel, records: SceneSet, branch: int) -> Predi
         }
 
     def embed(indices: Sequence[int]) -> Predictions:
-        images = progress(
-            scene_images([records.scenes[i] for i in indices]), "Embedding queries", len(indices)
-        )
+        images = progress(scene_images([records.scenes[i] for i in indices]), "Embedding queries", len(indices))
         features = [np.zeros((0, model.network.embedding_size), np.float32)]
         for index, image in zip(indices, images, strict=True):
             features.append(model.embed(image, [records.queries[n].box for n in queries_in[index]], branch))
         return {"features": np.concatenate(features)}
 
     predictions = across_processes(detect, range(len(records.scenes)))
-    predictions["gallery_images"] = np.array([scene.name for scene in records.scenes])[
-        predictions.pop("scenes")
-    ]
+    predictions["gallery_images"] = np.array([scene.name for scene in records.scenes])[predictions.pop("scenes")]
     order = [number for scene in sorted(queries_in) for number in queries_in[scene]]
-    return predictions | {
-        "query_features": across_processes(embed, sorted(queries_in))["features"][np.argsort(order)]
-    }
+    return predictions | {"query_features": across_processes(embed, sorted(queries_in))["features"][np.argsort(order)]}
 
 
 def _predict_crops(model: ReidModel, records: CropSet, branch: int) -> Predictions:

@@ -41,24 +41,16 @@ def load_predictions(path: Path, has_scenes: bool) -> Predictions:
     sizes = {"4": 4}
     for name, axes in shapes.items():
         array = predictions[name]
-        if array.ndim != len(axes) or any(
-            sizes.setdefault(a, n) != n for a, n in zip(axes, array.shape, strict=True)
-        ):
-            raise InputError(
-                f"{path}: {name} has shape {array.shape}; it should be [{', '.join(axes)}] with {sizes}."
-            )
+        if array.ndim != len(axes) or any(sizes.setdefault(a, n) != n for a, n in zip(axes, array.shape, strict=True)):
+            raise InputError(f"{path}: {name} has shape {array.shape}; it should be [{', '.join(axes)}] with {sizes}.")
         if name.endswith("images"):
             predictions[name] = array.astype(str)
         elif array.dtype.kind not in "fiu" or not np.isfinite(array).all():
             raise InputError(f"{path}: {name} must hold finite numbers. Check the model that wrote it.")
         else:
             predictions[name] = array = array.astype(np.float32, copy=False)
-            if name.endswith("features") and not np.allclose(
-                np.einsum("ne,ne->n", array, array), 1, atol=0.04
-            ):
-                raise InputError(
-                    f"{path}: {name} must be unit vectors. Divide each by its length, and by no score."
-                )
+            if name.endswith("features") and not np.allclose(np.einsum("ne,ne->n", array, array), 1, atol=0.04):
+                raise InputError(f"{path}: {name} must be unit vectors. Divide each by its length, and by no score.")
     return predictions
 
 
@@ -74,9 +66,7 @@ def image_indices(names: np.ndarray, known: Sequence[str]) -> np.ndarray:
         if name in index_of:
             return index_of[name]
         parts = [part for part in PureWindowsPath(name).parts if part != "img1"]
-        return next(
-            (index_of[tail] for i in range(len(parts)) if (tail := "/".join(parts[i:])) in index_of), -1
-        )
+        return next((index_of[tail] for i in range(len(parts)) if (tail := "/".join(parts[i:])) in index_of), -1)
 
     distinct, inverse = np.unique(names, return_inverse=True)
     return np.array([find(name) for name in distinct.tolist()], int)[inverse]

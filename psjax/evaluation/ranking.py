@@ -29,9 +29,7 @@ def precision_and_rank(scores: np.ndarray, positive_scores: np.ndarray) -> tuple
 def summarise(results: Sequence[tuple[float, float]]) -> dict[str, float]:
     """mAP and top-k from each query's average precision and first rank."""
     precisions, ranks = np.array(results).T
-    return {"mAP": 100 * float(precisions.mean())} | {
-        f"top{k}": 100 * float(np.mean(ranks <= k)) for k in TOP_K
-    }
+    return {"mAP": 100 * float(precisions.mean())} | {f"top{k}": 100 * float(np.mean(ranks <= k)) for k in TOP_K}
 
 
 def similarity_rows(queries: np.ndarray, gallery: np.ndarray) -> Iterator[np.ndarray]:

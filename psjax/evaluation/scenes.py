@@ -65,9 +65,7 @@ def gallery_of(predictions: Predictions, records: SceneSet) -> Gallery:
         )
     boxes, scores = predictions["gallery_boxes"].astype(np.float64), predictions["gallery_scores"]
     rows = np.lexsort((-scores, scenes))
-    return Gallery(scenes, boxes, scores, predictions["gallery_features"]).select(
-        rows[scores[rows] >= SCORE_THRESHOLD]
-    )
+    return Gallery(scenes, boxes, scores, predictions["gallery_features"]).select(rows[scores[rows] >= SCORE_THRESHOLD])
 
 
 def score_scenes(
@@ -93,9 +91,7 @@ def score_scenes(
         precision, rank = precision_and_rank(ranking.similarity, ranking.similarity[ranking.positives])
         results.append((precision * len(ranking.positives) / ranking.targets, rank))
     if not results:
-        raise InputError(
-            "No query's person appears in its gallery. Across cameras, people must be seen by two."
-        )
+        raise InputError("No query's person appears in its gallery. Across cameras, people must be seen by two.")
     return summarise(results) | detection
 
 

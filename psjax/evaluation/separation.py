@@ -25,9 +25,7 @@ def class_separation(features: np.ndarray, identities: np.ndarray) -> dict[str, 
 
     As in Eq. 15, an identity's scatter is a sum over its crops. Fewer than two identities give nothing.
     """
-    people = [
-        features[identities == identity] for identity in np.unique(identities[identities != UNLABELLED])
-    ]
+    people = [features[identities == identity] for identity in np.unique(identities[identities != UNLABELLED])]
     if len(people) < 2:
         return {}
     return {
@@ -40,10 +38,7 @@ def gallery_features(model: "ReidModel", sets: Mapping[str, CropSet], fused: boo
     """Each dataset's embeddings through its own branch, before MDIF or after."""
     return {
         name: model.embed(
-            progress(crop_images(records.crops), "Embedding", len(records.crops)),
-            None,
-            model.branch_of(name),
-            fused,
+            progress(crop_images(records.crops), "Embedding", len(records.crops)), None, model.branch_of(name), fused
         )
         for name, records in sets.items()
     }

@@ -44,15 +44,11 @@ def export_run(
     if path.is_dir() or batch < 1:
         raise InputError(f"Export needs a file's name and a batch of 1 or more; got {path} and {batch}.")
     model = load(run, dtype="float32")
-    plan = (
-        _search_plan(model, batch, portrait) if isinstance(model, SearchModel) else _reid_plan(model, batch)
-    )
+    plan = _search_plan(model, batch, portrait) if isinstance(model, SearchModel) else _reid_plan(model, batch)
     serialised = export.export(jax.jit(plan.function), platforms=_PLATFORMS)(*plan.example).serialize()
     difference = plan.difference(jax.device_get(export.deserialize(serialised).call(*plan.example)))
     if not difference <= _TOLERANCE:
-        raise InputError(
-            f"The export of {run} differs from the model by {difference:.2g}, so nothing was written."
-        )
+        raise InputError(f"The export of {run} differs from the model by {difference:.2g}, so nothing was written.")
     with replacing(path) as file:
         file.write(serialised)
     description = path.with_name(path.name + ".json")
@@ -100,13 +96,9 @@ def _search_plan(model: SearchModel, queries: int, portrait: bool) -> _Plan:
 
         def describe(network: Any) -> jax.Array:  # the compiler shares the trunk with the detection
             features = network.features(canvas[None], layout)
-            return network.describe(
-                features, query_boxes[None], np.ones((1, queries), bool), layout
-            ).final_embeddings
+            return network.describe(features, query_boxes[None], np.ones((1, queries), bool), layout).final_embeddings
 
-        outputs = found._asdict() | {
-            "query_embeddings": model.network.apply(model.variables, method=describe)
-        }
+        outputs = found._asdict() | {"query_embeddings": model.network.apply(model.variables, method=describe)}
         return {name: value[0] for name, value in outputs.items()}
 
     def difference(outputs: dict[str, np.ndarray]) -> float:
@@ -125,9 +117,9 @@ def _search_plan(model: SearchModel, queries: int, portrait: bool) -> _Plan:
 
     count, size = model.network.test_proposals, model.embedding_size
     manual = {
-        "preprocessing": f"Scale the RGB image by min({limits[0]} / short side, {limits[1]} / long side), rounding down, "
-        "bilinear without antialiasing. Put it at the top left of the canvas. Boxes in and out are x1, y1, x2, y2 in "
-        "the scaled image's pixels. The artefact standardises the pixels itself.",
+        "preprocessing": f"Scale the RGB image by min({limits[0]} / short side, {limits[1]} / long side), "
+        "rounding down, bilinear without antialiasing. Put it at the top left of the canvas. Boxes in and out are "
+        "x1, y1, x2, y2 in the scaled image's pixels. The artefact standardises the pixels itself.",
         "inputs": {
             "canvas": f"uint8 {list(canvas.shape)}",
             "size": "int32 [2], the scaled image's height and width",
@@ -142,6 +134,4 @@ def _search_plan(model: SearchModel, queries: int, portrait: bool) -> _Plan:
             "query_embeddings": f"float32 [{queries}, {size}], unit vectors",
         },
     }
-    return _Plan(
-        function, (canvas, np.array(image.shape[:2], np.int32), boxes.astype(np.float32)), difference, manual
-    )
+    return _Plan(function, (canvas, np.array(image.shape[:2], np.int32), boxes.astype(np.float32)), difference, manual)

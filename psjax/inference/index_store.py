@@ -71,9 +71,7 @@ class IndexStore:
 
     def __init__(self, folder: Path) -> None:
         if not (folder / "index.json").is_file():
-            raise InputError(
-                f"{folder} is not an index. Make one with: psjax index RUN SOURCE --out {folder}"
-            )
+            raise InputError(f"{folder} is not an index. Make one with: psjax index RUN SOURCE --out {folder}")
         header = read_json(folder / "index.json")
         check_format_version(header, FORMAT_VERSION, folder / "index.json")
         self.folder, self.model_digest = folder, header["model"]
@@ -126,13 +124,7 @@ class IndexStore:
         return self.source(cursor.lastrowid or 0)
 
     def append(
-        self,
-        source: int,
-        frame: int,
-        seconds: float,
-        boxes: np.ndarray,
-        scores: np.ndarray,
-        embeddings: np.ndarray,
+        self, source: int, frame: int, seconds: float, boxes: np.ndarray, scores: np.ndarray, embeddings: np.ndarray
     ) -> None:
         """One frame's detections, which may be none."""
         rows = np.zeros(len(boxes), ROW)
@@ -146,7 +138,8 @@ class IndexStore:
         self._pending["rows"].append(rows.tobytes())
         self._pending["embeddings"].append(embeddings.astype("<f4").tobytes())
         self._catalogue.execute(
-            "UPDATE sources SET next_frame = ?, complete = ?, first_row = coalesce(first_row, ?), end_row = ? WHERE id = ?",
+            "UPDATE sources SET next_frame = ?, complete = ?, "
+            "first_row = coalesce(first_row, ?), end_row = ? WHERE id = ?",
             (frame + 1, frame == STILL, self.size, self.size + len(rows), source),
         )
         self.size += len(rows)
@@ -176,14 +169,11 @@ class IndexStore:
             for name, array in zip(self._types, (rows, embeddings), strict=True):
                 with self._file(name).open("wb") as file:
                     for start in range(0, len(array), _COPY_ROWS):
-                        file.write(
-                            array[start : start + _COPY_ROWS][alive[start : start + _COPY_ROWS]].tobytes()
-                        )
+                        file.write(array[start : start + _COPY_ROWS][alive[start : start + _COPY_ROWS]].tobytes())
             moved = np.concatenate([[0], np.cumsum(alive)]).tolist()
             self._catalogue.execute("DELETE FROM sources WHERE dead")
             spans = [
-                (moved[s.first_row or 0], moved[s.end_row or 0], s.id)
-                for s in self._sources("first_row IS NOT NULL")
+                (moved[s.first_row or 0], moved[s.end_row or 0], s.id) for s in self._sources("first_row IS NOT NULL")
             ]
             self._catalogue.executemany("UPDATE sources SET first_row = ?, end_row = ? WHERE id = ?", spans)
             self.size = self._committed = moved[-1]

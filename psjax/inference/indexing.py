@@ -43,9 +43,7 @@ class IndexSummary:
     unchanged: int = 0
     frames: int = 0
     detections: int = 0  # in the whole index
-    failures: list[str] = dataclasses.field(
-        default_factory=list
-    )  # one message for each file not read to its end
+    failures: list[str] = dataclasses.field(default_factory=list)  # one message for each file not read to its end
 
 
 class _Frame(NamedTuple):
@@ -126,9 +124,7 @@ def _lock(folder: Path) -> filelock.AcquireReturnProxy:
     try:
         return filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout as error:
-        raise InputError(
-            f"Another process is writing {folder}. Wait for it, or choose another --out."
-        ) from error
+        raise InputError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from error
 
 
 def _open_for(model: SearchModel | ReidModel, run: Path, folder: Path) -> IndexStore:
@@ -151,9 +147,7 @@ def _open_for(model: SearchModel | ReidModel, run: Path, folder: Path) -> IndexS
     return store
 
 
-def _outstanding(
-    store: IndexStore, files: Iterable[Path], stride: int, summary: IndexSummary
-) -> Iterator[Source]:
+def _outstanding(store: IndexStore, files: Iterable[Path], stride: int, summary: IndexSummary) -> Iterator[Source]:
     for file in files:
         try:
             wanted = file_version(file), stride if is_video(file) else 1
@@ -192,9 +186,7 @@ def _decode(work: Sequence[Source], model: SearchModel | ReidModel) -> Iterator[
     def video(source: Source) -> Iterator[_Frame | _End]:
         try:
             if isinstance(model, ReidModel):
-                raise InputError(
-                    f"{source.path}: a re-ID run cannot find people in a video. Use a search run."
-                )
+                raise InputError(f"{source.path}: a re-ID run cannot find people in a video. Use a search run.")
             for number, seconds, image in Video(source.path).frames(_wanted_frames(source)):
                 yield _Frame(source, number, seconds, image, image.shape[:2])
             yield _End(source)
@@ -202,7 +194,8 @@ def _decode(work: Sequence[Source], model: SearchModel | ReidModel) -> Iterator[
             yield _End(source, str(error))
 
     for videos, group in itertools.groupby(work, lambda source: is_video(source.path)):
-        yield from itertools.chain.from_iterable(map(video, group) if videos else ordered_map(still, group))
+        alike = list(group)
+        yield from itertools.chain.from_iterable(map(video, alike) if videos else ordered_map(still, alike))
 
 
 def _take_frames(events: Iterator[_Frame | _End], count: int) -> list[_Frame | _End]:
@@ -222,16 +215,11 @@ def _describe(model: SearchModel | ReidModel, frames: Sequence[_Frame]) -> Itera
     if isinstance(model, SearchModel):
         return ((found.boxes, found.scores, found.embeddings) for found in model.detect_all(images))
     pairs = zip(frames, model.embed(images), strict=True)
-    return (
-        (np.array([[0, 0, *frame.size[::-1]]]), np.ones(1), embedding[None]) for frame, embedding in pairs
-    )
+    return ((np.array([[0, 0, *frame.size[::-1]]]), np.ones(1), embedding[None]) for frame, embedding in pairs)
 
 
 def _store(
-    store: IndexStore,
-    chunk: Sequence[_Frame | _End],
-    found: Iterator[tuple[np.ndarray, ...]],
-    summary: IndexSummary,
+    store: IndexStore, chunk: Sequence[_Frame | _End], found: Iterator[tuple[np.ndarray, ...]], summary: IndexSummary
 ) -> None:
     for event in chunk:
         if isinstance(event, _Frame):

@@ -24,6 +24,4 @@ def load(run: str | os.PathLike[str], dtype: str = "auto") -> SearchModel | Reid
     network = rebuild_network(description["network"], devices.compute_dtype(dtype))
     devices.use_compilation_cache()
     model_class = SearchModel if isinstance(network, SearchNetwork) else ReidModel
-    return model_class(
-        network, checkpoint.items["model"], description["preprocessing"], description["sources"]
-    )
+    return model_class(network, checkpoint.items["model"], description["preprocessing"], description["sources"])

@@ -15,9 +15,7 @@ def clock(seconds: float) -> str:
 def when(hit: Hit) -> str:
     if hit.seconds is None or hit.start_seconds is None or hit.end_seconds is None:
         return "still"
-    return (
-        f"{clock(hit.seconds)} (frame {hit.frame}), seen {clock(hit.start_seconds)}-{clock(hit.end_seconds)}"
-    )
+    return f"{clock(hit.seconds)} (frame {hit.frame}), seen {clock(hit.start_seconds)}-{clock(hit.end_seconds)}"
 
 
 def box_text(hit: Hit) -> str:

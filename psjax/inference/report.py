@@ -58,19 +58,12 @@ def write_report(
     with IndexStore(Path(index).expanduser()) as store:
         pictures = dict(_hit_pictures(store, hits))
     for i, hit in enumerate(hits):
-        facts = {
-            "Similarity": f"{hit.similarity:.3f}",
-            "Source": hit.source,
-            "Time": when(hit),
-            "Box": box_text(hit),
-        }
+        facts = {"Similarity": f"{hit.similarity:.3f}", "Source": hit.source, "Time": when(hit), "Box": box_text(hit)}
         missing = "<p>No picture: the file has moved or changed since it was indexed.</p>"
         sections.append(_section(f"Hit {i + 1}", pictures.get(i, missing), facts))
     with replacing(Path(path)) as file:
         file.write(
-            (
-                _HEAD + "".join(sections) + ("" if hits else "<p>The index holds nobody.</p>") + "</html>\n"
-            ).encode()
+            (_HEAD + "".join(sections) + ("" if hits else "<p>The index holds nobody.</p>") + "</html>\n").encode()
         )
 
 
@@ -85,9 +78,7 @@ def _hit_pictures(store: IndexStore, hits: Sequence[Hit]) -> Iterator[tuple[int,
             if source is None or source.version != file_version(file):
                 continue
             numbers = {frame for frame in frames if frame is not None}
-            images: Any = (
-                Video(file).frames(numbers, max(numbers)) if numbers else [(None, 0, read_image(file))]
-            )
+            images: Any = Video(file).frames(numbers, max(numbers)) if numbers else [(None, 0, read_image(file))]
             for frame, _, image in images:
                 yield from ((i, _pictures(image, hits[i].box)) for i in frames[frame])
         except (InputError, OSError):
@@ -107,17 +98,14 @@ def _pictures(image: np.ndarray, box: Any) -> str:
 
 def _shrunk(image: np.ndarray) -> np.ndarray:
     scale = min(_PICTURE_HEIGHT / image.shape[0], 3 * _PICTURE_HEIGHT / image.shape[1], 1)
-    return cv2.resize(
-        image, [max(round(side * scale), 1) for side in image.shape[1::-1]], interpolation=cv2.INTER_AREA
-    )
+    return cv2.resize(image, [max(round(side * scale), 1) for side in image.shape[1::-1]], interpolation=cv2.INTER_AREA)
 
 
 def _image_tag(image: np.ndarray, kind: str) -> str:
-    return f'<img class="{kind}" alt="{kind}" src="data:image/jpeg;base64,{base64.b64encode(encode(image, quality=85)).decode()}">'
+    data = base64.b64encode(encode(image, quality=85)).decode()
+    return f'<img class="{kind}" alt="{kind}" src="data:image/jpeg;base64,{data}">'
 
 
 def _section(title: str, pictures: str, facts: dict[str, str]) -> str:
-    entries = "".join(
-        f"<dt>{name}</dt><dd>{html.escape(printable(value))}</dd>" for name, value in facts.items()
-    )
+    entries = "".join(f"<dt>{name}</dt><dd>{html.escape(printable(value))}</dd>" for name, value in facts.items())
     return f"<section>{pictures}<div><h2>{title}</h2><dl>{entries}</dl></div></section>\n"

@@ -59,11 +59,7 @@ def best_hits(store: IndexStore, query: np.ndarray, top: int) -> list[Hit]:
         for row in candidates.tolist():
             if len(hits) < top and similarity[row] > -np.inf:
                 source = store.source(int(rows["source"][row]))
-                members = (
-                    [row]
-                    if rows["frame"][row] == STILL
-                    else _sighting(row, source, rows, embeddings, similarity)
-                )
+                members = [row] if rows["frame"][row] == STILL else _sighting(row, source, rows, embeddings, similarity)
                 hits.append(_hit(source, rows[members], float(similarity[row])))
                 similarity[members] = -np.inf
     return hits
@@ -80,9 +76,7 @@ def _rows_of(source: Source, rows: np.ndarray) -> np.ndarray:
     return first + np.flatnonzero(rows["source"][first : source.end_row or 0] == source.id)
 
 
-def _sighting(
-    seed: int, source: Source, rows: np.ndarray, embeddings: np.ndarray, similarity: np.ndarray
-) -> list[int]:
+def _sighting(seed: int, source: Source, rows: np.ndarray, embeddings: np.ndarray, similarity: np.ndarray) -> list[int]:
     """Follows a person from row `seed` both ways in time, through the rows that no better hit has taken."""
     own = _rows_of(source, rows)
     frames, members = rows["frame"][own], [seed]
@@ -90,10 +84,7 @@ def _sighting(
         last, frame = seed, rows["frame"][seed]
         while (
             0
-            <= (
-                place := np.searchsorted(frames, frame, "right" if direction > 0 else "left")
-                - (direction < 0)
-            )
+            <= (place := np.searchsorted(frames, frame, "right" if direction > 0 else "left") - (direction < 0))
             < len(own)
         ):
             frame = frames[place]

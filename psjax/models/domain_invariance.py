@@ -19,9 +19,13 @@ class AttentionEncoder(nn.Module):
         return nn.sigmoid(dense(pooled.shape[-1], "reduce")(nn.relu(hidden)))
 
 
-def domain_guided_norm(
-    x: jax.Array, moments: Moments, id_mask: jax.Array, domain_mask: jax.Array
-) -> jax.Array:
+def roi_moments(x: jax.Array) -> Moments:
+    """[R, h, w, C] -> each channel's mean and variance, in two passes: a small RoI is nearly constant."""
+    x = x.astype("float32")
+    return x.mean((1, 2)), x.var((1, 2))
+
+
+def domain_guided_norm(x: jax.Array, moments: Moments, id_mask: jax.Array, domain_mask: jax.Array) -> jax.Array:
     """Eq. 5: (X_id - mean X_dom) / std X_dom, where X_id and X_dom are x [R, h, w, C] times each mask [R, C].
 
     `moments` are those of x over its positions. With equal masks this is instance normalisation.

@@ -33,18 +33,14 @@ def update_table(
     increments = (1 - momentum) * jnp.asarray(weights)[..., None] * features
 
     def advance(_: jax.Array, written: jax.Array) -> jax.Array:
-        return unit_vectors(
-            momentum * jnp.where(previous[:, None] < 0, stored, written[previous]) + increments
-        )
+        return unit_vectors(momentum * jnp.where(previous[:, None] < 0, stored, written[previous]) + increments)
 
     written = jax.lax.fori_loop(0, same_row.sum(1).max(), advance, stored)
     is_last = mask & ~jnp.triu(same_row, 1).any(1)
     return _write(table, rows, written, is_last)
 
 
-def enqueue(
-    queue: jax.Array, head: jax.Array, features: jax.Array, mask: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+def enqueue(queue: jax.Array, head: jax.Array, features: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Writes the masked features [R, D] over the oldest rows of a ring [Q, D]; returns it and its next head."""
     if not len(queue):
         return queue, head

@@ -138,9 +138,7 @@ class Norm(nn.Module):
             a, b = a * weight, b * weight
         return layout.zero_padding(scale_and_shift(x, a, b))
 
-    def _group_moments(
-        self, instance: Moments, counts: jax.Array, branches: np.ndarray, layout: Layout
-    ) -> Moments:
+    def _group_moments(self, instance: Moments, counts: jax.Array, branches: np.ndarray, layout: Layout) -> Moments:
         """Moments [G, C]: the running ones, or in training the batch's, which then update them."""
         shape = (self.kind.branches, instance[0].shape[-1])
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
@@ -148,9 +146,7 @@ class Norm(nn.Module):
         if not layout.train:
             return running_mean.value[branches], running_variance.value[branches]
         counts = counts.reshape(len(branches), -1)
-        mean, variance = pooled_moments(
-            jax.tree.map(lambda m: m.reshape(*counts.shape, -1), instance), counts
-        )
+        mean, variance = pooled_moments(jax.tree.map(lambda m: m.reshape(*counts.shape, -1), instance), counts)
         if not self.is_initializing():
             size = counts.sum(-1, keepdims=True)
             # [B, G, 1]. A branch with no group of two or more values keeps its statistics.
@@ -167,9 +163,7 @@ class Norm(nn.Module):
         if self.kind.name == "sn":
             layer = pooled_moments(jax.tree.map(lambda m: m[..., None], instance), jnp.ones(channels))
             weights = jax.nn.softmax(self.param("switch", nn.initializers.ones, (2, 3)))
-            mean, variance = (
-                w[0] * instance[i] + w[1] * layer[i] + w[2] * batch[i] for i, w in enumerate(weights)
-            )
+            mean, variance = (w[0] * instance[i] + w[1] * layer[i] + w[2] * batch[i] for i, w in enumerate(weights))
             return _standardise(mean, variance)
         if self.kind.name == "ibn":
             batch_share = (jnp.arange(channels) >= channels // 2).astype(jnp.float32)

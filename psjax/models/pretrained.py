@@ -11,13 +11,7 @@ from flax import traverse_util
 
 from input_pipeline.errors import InputError
 
-_LEAF_NAMES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
-}
+_LEAF_NAMES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 
 
 def read_weights(source: str, depth: int) -> dict[str, np.ndarray]:

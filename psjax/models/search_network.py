@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 
 from psjax.models import heads
-from psjax.models.domain_invariance import AttentionEncoder, DomainEncoder, domain_guided_norm
+from psjax.models.domain_invariance import AttentionEncoder, DomainEncoder, domain_guided_norm, roi_moments
 from psjax.models.mdif import Fusion
-from psjax.models.norms import Layout, instance_moments, scale_and_shift
+from psjax.models.norms import Layout, scale_and_shift
 from psjax.models.resnet import TRUNK_STRIDE, ResNet
 from psjax.models.rpn import AnchorPredictions, RegionProposalNetwork, select_proposals
 from psjax.ops import boxes as box_ops
@@ -110,9 +110,7 @@ class SearchNetwork(nn.Module):
         embeddings = unit_vectors(projected)
         by_norm = self.confidence == "norm"
         outputs = RoiOutputs(
-            logits=self.norm_confidence(projected, layout)
-            if by_norm
-            else self.branch_confidence(pooled, layout),
+            logits=self.norm_confidence(projected, layout) if by_norm else self.branch_confidence(pooled, layout),
             offsets=self.regressor(pooled[1:], layout),
             embeddings=embeddings,
             fused=None if self.fusion is None else unit_vectors(self.fusion(embeddings, layout)),
@@ -125,17 +123,12 @@ class SearchNetwork(nn.Module):
         """RoI maps -> their identity part, and their domain features."""
         if not self.attention:
             return x, None
-        moments, _ = instance_moments(x, layout)
-        id_mask, domain_mask = (
-            self.id_attention(moments[0], layout),
-            self.domain_attention(moments[0], layout),
-        )
+        moments = roi_moments(x)
+        id_mask, domain_mask = (self.id_attention(moments[0], layout), self.domain_attention(moments[0], layout))
         if self.domain_norm == "none":
             x = scale_and_shift(x, id_mask, jnp.zeros_like(id_mask))
         else:
-            x = domain_guided_norm(
-                x, moments, id_mask, domain_mask if self.domain_norm == "guided" else id_mask
-            )
+            x = domain_guided_norm(x, moments, id_mask, domain_mask if self.domain_norm == "guided" else id_mask)
         return x, self.domain_describer(domain_mask * moments[0], layout) if self.domain_encoder else None
 
     def __call__(self, images: jax.Array, layout: Layout) -> PaddedDetections:
@@ -146,9 +139,7 @@ class SearchNetwork(nn.Module):
             self.score_anchors(features, layout), layout.extents, self.test_candidates, self.test_proposals
         )
         outputs = self.describe(features, rois, valid, layout)
-        boxes = jax.vmap(box_ops.clip)(
-            box_ops.decode(outputs.offsets, rois, HEAD_BOX_WEIGHTS), layout.extents
-        )
+        boxes = jax.vmap(box_ops.clip)(box_ops.decode(outputs.offsets, rois, HEAD_BOX_WEIGHTS), layout.extents)
         valid &= (box_ops.sides(boxes) >= _MIN_DETECTION_SIDE).all(-1)
         kept, valid = jax.vmap(lambda b, s: nms(b, s, _DETECTION_NMS_IOU, self.test_proposals))(
             boxes, jnp.where(valid, outputs.confidence, -jnp.inf)

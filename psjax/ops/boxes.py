@@ -48,9 +48,7 @@ def decode(offsets: jax.Array, references: jax.Array, weights: Weights = (1, 1, 
     return jnp.concatenate([centre - half, centre + half], -1)
 
 
-def anchors(
-    height: int, width: int, stride: int, sizes: Sequence[float], ratios: Sequence[float]
-) -> jax.Array:
+def anchors(height: int, width: int, stride: int, sizes: Sequence[float], ratios: Sequence[float]) -> jax.Array:
     """torchvision's anchors for a height x width map: [H, W, ratios * sizes, 4]. A ratio is height / width."""
     root, size = np.sqrt(ratios)[:, None], np.asarray(sizes)
     half = np.round(np.stack([size / root, size * root], -1).reshape(-1, 2) / 2)

@@ -55,9 +55,7 @@ _convolve.defvjp(_forward, _backward)
 
 def _native(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
     padding = [(len(kernel) // 2,) * 2] * 2
-    return lax.conv_general_dilated(
-        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+    return lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
 def _native_gradients(stride: int, x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> _Gradients:

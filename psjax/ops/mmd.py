@@ -7,11 +7,7 @@ from psjax.ops.reductions import squared_distances
 
 
 def mmd2(
-    x: jax.Array,
-    y: jax.Array,
-    sigma: float = 1.0,
-    x_mask: jax.Array | None = None,
-    y_mask: jax.Array | None = None,
+    x: jax.Array, y: jax.Array, sigma: float = 1.0, x_mask: jax.Array | None = None, y_mask: jax.Array | None = None
 ) -> jax.Array:
     """The biased estimate (diagonals included) for the kernel exp(-d^2 / (2 sigma^2)).
 

@@ -14,9 +14,7 @@ _Progress = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 
 
 @functools.partial(jax.jit, static_argnames="max_output")
-def nms(
-    boxes: jax.Array, scores: jax.Array, iou_threshold: float, max_output: int
-) -> tuple[jax.Array, jax.Array]:
+def nms(boxes: jax.Array, scores: jax.Array, iou_threshold: float, max_output: int) -> tuple[jax.Array, jax.Array]:
     """Keeps each box that overlaps no better kept box by more than `iou_threshold`.
 
     Args:

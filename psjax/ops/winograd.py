@@ -33,9 +33,7 @@ def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 def kernel_gradient(x: jax.Array, gradient: jax.Array) -> jax.Array:
     """[N, H, W, C], [N, H, W, O] -> [3, 3, C, O]."""
-    products = jnp.einsum(
-        "ptc,pto->pco", _transform(_INPUT, _tiles(x, 1)), _transform(_OUTPUT.T, _tiles(gradient, 0))
-    )
+    products = jnp.einsum("ptc,pto->pco", _transform(_INPUT, _tiles(x, 1)), _transform(_OUTPUT.T, _tiles(gradient, 0)))
     return _transform(_KERNEL.T, products).reshape(3, 3, *products.shape[1:])
 
 

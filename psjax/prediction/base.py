@@ -27,29 +27,15 @@ class Model:
     def __init__(
         self, network: Any, variables: dict[str, Any], preprocessing: dict[str, int], sources: list[str]
     ) -> None:
-        self.network, self.variables, self.preprocessing, self.sources = (
-            network,
-            variables,
-            preprocessing,
-            sources,
-        )
+        self.network, self.variables, self.preprocessing, self.sources = (network, variables, preprocessing, sources)
 
     def description(self) -> dict[str, Any]:
         """Everything but the variables, as JSON values."""
-        return {
-            "network": describe_network(self.network),
-            "preprocessing": self.preprocessing,
-            "sources": self.sources,
-        }
+        return {"network": describe_network(self.network), "preprocessing": self.preprocessing, "sources": self.sources}
 
     def branch_of(self, dataset: str) -> int:
-        """A source's own branch, recognised by its name or else by a kind that only one source has."""
-        if dataset in self.sources:
-            return self.sources.index(dataset) + 1
-        kind = dataset.partition(":")[0]
-        same_kind = [i for i, source in enumerate(self.sources, 1) if source.partition(":")[0] == kind]
-        is_one_benchmark = kind in ("cuhk03", "msmt17", "duke", "prw", "cuhk_sysu")
-        return same_kind[0] if is_one_benchmark and len(same_kind) == 1 else 0
+        """A source's own branch, or 0 for any other dataset."""
+        return self.sources.index(dataset) + 1 if dataset in self.sources else 0
 
     @functools.cached_property
     def _device_variables(self) -> dict[str, Any]:
@@ -71,9 +57,7 @@ def checked_boxes(boxes: Any, image: np.ndarray) -> np.ndarray:
         raise InputError(f"Boxes must be [N, 4] as x1, y1, x2, y2; got shape {boxes.shape}.")
     boxes, (height, width) = boxes.reshape(-1, 4), image.shape[:2]
     clipped, has_area = clip_boxes(boxes, height, width)
-    inside = has_area & (
-        2 * (clipped[:, 2:] - clipped[:, :2]).prod(1) >= (boxes[:, 2:] - boxes[:, :2]).prod(1)
-    )
+    inside = has_area & (2 * (clipped[:, 2:] - clipped[:, :2]).prod(1) >= (boxes[:, 2:] - boxes[:, :2]).prod(1))
     if not inside.all():
         box = ",".join(f"{value:g}" for value in boxes[inside.argmin()])
         raise InputError(

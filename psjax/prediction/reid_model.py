@@ -55,10 +55,7 @@ class ReidModel(Model):
         small, large = (size * jax.local_device_count() for size in _CROPS_PER_DEVICE)
         resized = (resize_crop(as_image(crop), self.crop_size) for crop in crops)
         while batch := list(itertools.islice(resized, large)):
-            yield (
-                np.stack(batch + batch[:1] * ((small if len(batch) <= small else large) - len(batch))),
-                len(batch),
-            )
+            yield (np.stack(batch + batch[:1] * ((small if len(batch) <= small else large) - len(batch))), len(batch))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -65,19 +65,15 @@ class SearchModel(Model):
         for _, alike in itertools.groupby(inputs, lambda each: each.canvas.shape):
             while group := list(itertools.islice(alike, count)):
                 filled = group + group[:1] * (count - len(group))
-                batch = self._split(
-                    (np.stack([i.canvas for i in filled]), np.stack([i.size for i in filled]))
-                )
+                batch = self._split((np.stack([i.canvas for i in filled]), np.stack([i.size for i in filled])))
                 found = jax.device_get(detect_padded(self.network, branch, self._device_variables, *batch))
                 for i, each in enumerate(group):
                     boxes, _ = clip_boxes(found.boxes[i] / each.scale, *each.original_size)
                     fields = (boxes, found.scores[i], found.embeddings[i], found.fidelity[i])
-                    yield Detections(
-                        *(field[found.valid[i] & (found.scores[i] >= threshold)] for field in fields)
-                    )
+                    yield Detections(*(field[found.valid[i] & (found.scores[i] >= threshold)] for field in fields))
 
     def embed(self, image: ImageLike, boxes: Any = None, branch: int = 0) -> np.ndarray:
-        """Unit vectors [N, E] of the boxes [N, 4] in a scene. Without boxes, the image is a tight crop of one person."""
+        """Unit vectors [N, E] of the boxes [N, 4] in a scene. Without boxes, the image is one tight crop."""
         image = as_image(image)
         if boxes is None:
             return self._embed(*self._crop_as_scene(image), branch)
@@ -97,12 +93,8 @@ class SearchModel(Model):
 
     def _padded(self, resized: np.ndarray, original_size: Any) -> _Input:
         size = np.array(resized.shape[:2], np.int32)
-        below, right = (
-            canvas_size(size, self.preprocessing["min_size"], self.preprocessing["max_size"]) - size
-        )
-        return _Input(
-            cv2.copyMakeBorder(resized, 0, below, 0, right, cv2.BORDER_CONSTANT), size, original_size
-        )
+        below, right = canvas_size(size, self.preprocessing["min_size"], self.preprocessing["max_size"]) - size
+        return _Input(cv2.copyMakeBorder(resized, 0, below, 0, right, cv2.BORDER_CONSTANT), size, original_size)
 
     def _crop_as_scene(self, crop: np.ndarray) -> tuple[_Input, np.ndarray]:
         """Scales a crop to the height that people had in training, and surrounds it with its own edges."""
@@ -132,20 +124,13 @@ def detect_padded(
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _features(
-    network: SearchNetwork, branch: int, variables: Any, images: jax.Array, sizes: jax.Array
-) -> Any:
+def _features(network: SearchNetwork, branch: int, variables: Any, images: jax.Array, sizes: jax.Array) -> Any:
     return network.apply(variables, images, Layout(domains=(branch,), extents=sizes), method="features")
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _describe(
-    network: SearchNetwork,
-    branch: int,
-    variables: Any,
-    features: jax.Array,
-    sizes: jax.Array,
-    boxes: jax.Array,
+    network: SearchNetwork, branch: int, variables: Any, features: jax.Array, sizes: jax.Array, boxes: jax.Array
 ) -> jax.Array:
     layout, valid = Layout(domains=(branch,), extents=sizes), np.ones(boxes.shape[:2], bool)
     outputs: Any = network.apply(variables, features, boxes, valid, layout, method="describe")

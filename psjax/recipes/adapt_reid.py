@@ -31,31 +31,20 @@ def starting_point(config: ConfigDict) -> list[Variables]:
     learner = Learner(**earlier.items["state"]["training"]["learner"])
     networks = trained_networks(learner, len(sources) if earlier.info["stage"] == Pretraining.name else 0)
     origins = branch_origins(sources, source_names(config))
-    return [
-        convert(networks[i % len(networks)], random_variables(network, config.seed + i), origins)
-        for i in students
-    ]
+    return [convert(networks[i % len(networks)], random_variables(network, config.seed + i), origins) for i in students]
 
 
-def stages(
-    config: ConfigDict, sources: Sequence[PreparedCrops], targets: Sequence[PreparedCrops]
-) -> list[Stage]:
+def stages(config: ConfigDict, sources: Sequence[PreparedCrops], targets: Sequence[PreparedCrops]) -> list[Stage]:
     """`config.steps` is shared between the stages in proportion to their lengths."""
     first, second = (section.epochs * section.epoch_steps for section in (config.pretrain, config.adapt))
     if config.steps:
-        share = (
-            min(max(round(config.steps * first / (first + second)), 1), config.steps - bool(second))
-            if first
-            else 0
-        )
+        share = min(max(round(config.steps * first / (first + second)), 1), config.steps - bool(second)) if first else 0
         first, second = share, config.steps - share
     result: list[Stage] = [Pretraining(config, sources, first)] if first else []
     return [*result, Adaptation(config, sources, _as_one_domain(targets), second)] if second else result
 
 
 def _as_one_domain(targets: Sequence[PreparedCrops]) -> PreparedCrops:
-    cameras = np.concatenate(
-        [target.cameras.astype(np.int64) * len(targets) + i for i, target in enumerate(targets)]
-    )
+    cameras = np.concatenate([target.cameras.astype(np.int64) * len(targets) + i for i, target in enumerate(targets)])
     identities = np.concatenate([target.identities for target in targets])
     return PreparedCrops([image for target in targets for image in target.images], identities, cameras)

@@ -21,23 +21,8 @@ from psjax.models.search_network import SearchNetwork
 from psjax.prediction.search_model import SearchModel
 from psjax.recipes import adaptation
 from psjax.recipes.generalise import search_decays
-from psjax.recipes.search_objective import (
-    NO_BRISQUE,
-    empty_tables,
-    search_loss,
-    search_network,
-    search_preprocessing,
-)
-from psjax.recipes.stage import (
-    Labels,
-    Learner,
-    Losses,
-    Relabelling,
-    Schedule,
-    Stage,
-    Variables,
-    follow_student,
-)
+from psjax.recipes.search_objective import NO_BRISQUE, empty_tables, search_loss, search_network, search_preprocessing
+from psjax.recipes.stage import Labels, Learner, Losses, Relabelling, Schedule, Stage, Variables, follow_student
 from psjax.recipes.starting_point import branch_origins, earlier_run, random_variables, source_names
 
 _STATISTICS_BATCHES = 100
@@ -61,11 +46,7 @@ def starting_point(config: ConfigDict) -> Variables:
 
 def stages(config: ConfigDict, sources: Sequence[Scenes], targets: Sequence[Scenes]) -> list[Stage]:
     sets = joined([*sources, *targets])
-    return [
-        AdaptSearch(
-            config, sets[: len(sources)], [scene for scenes in sets[len(sources) :] for scene in scenes]
-        )
-    ]
+    return [AdaptSearch(config, sets[: len(sources)], [scene for scenes in sets[len(sources) :] for scene in scenes])]
 
 
 class AdaptSearch(Stage):
@@ -77,9 +58,7 @@ class AdaptSearch(Stage):
     def __init__(self, config: ConfigDict, sources: Sequence[Scenes], target: Scenes) -> None:
         self._config, self._sources, self._target = config, sources, target
         self._source_scenes = [scene for scenes in sources for scene in scenes]
-        self._first_cluster = identity_count(
-            self._source_scenes
-        )  # the table's rows before it are the sources'
+        self._first_cluster = identity_count(self._source_scenes)  # the table's rows before it are the sources'
         self._network = adaptation_network(config)
         self.schedule = Schedule.from_epochs(config.adapt, config.adapt.epoch_steps, config.steps)
 
@@ -104,21 +83,14 @@ class AdaptSearch(Stage):
         )
         clusters = clustering.pseudo_labels(embeddings, **self._config.clustering, frames=frames)
         identities = np.full(len(confident), UNLABELLED, np.int32)
-        identities[confident] = np.where(
-            clusters == clustering.OUTLIER, UNLABELLED, clusters + self._first_cluster
-        )
+        identities[confident] = np.where(clusters == clustering.OUTLIER, UNLABELLED, clusters + self._first_cluster)
         samples = [
             [cut_out(self._target[frames[i]].image.decoded(), boxes[i]).copy() for i in members]
             for members in adaptation.sample_members(clusters)
         ]
         return Relabelling(
             self._with_target_rows(learner, clustering.centroids(embeddings, clusters, fidelity)),
-            {
-                "frames": found["frames"],
-                "boxes": found["boxes"],
-                "confident": confident,
-                "identities": identities,
-            },
+            {"frames": found["frames"], "boxes": found["boxes"], "confident": confident, "identities": identities},
             {"boxes": len(boxes), "doubtful": int((~confident).sum())} | adaptation.cluster_counts(clusters),
             adaptation.cluster_sheet(samples),
         )
@@ -128,9 +100,7 @@ class AdaptSearch(Stage):
         augmentation = SceneAugmentation(**config.images)
         # Room for every detection, so that no round changes the batch's shape.
         slots = config.detector.test_proposals
-        return SceneBatches([target, *self._sources], config.batch_size, augmentation, config.seed, slots)(
-            steps, share
-        )
+        return SceneBatches([target, *self._sources], config.batch_size, augmentation, config.seed, slots)(steps, share)
 
     def loss(self, learner: Learner, batch: Batch, key: jax.Array) -> tuple[Losses, Learner]:
         domains = tuple(range(1 + len(self._sources)))
@@ -152,19 +122,14 @@ class AdaptSearch(Stage):
         config = self._config
         plain = SceneAugmentation(config.images.min_size, config.images.max_size)
         batches = SceneBatches([self._target], config.batch_size, plain, config.seed)
-        images = (
-            (b["images"], b["sizes"])
-            for b in batches(range(min(batches.steps_per_epoch, _STATISTICS_BATCHES)))
-        )
+        images = ((b["images"], b["sizes"]) for b in batches(range(min(batches.steps_per_epoch, _STATISTICS_BATCHES))))
         teacher = adaptation.with_target_statistics(self._network, learner.teacher, images, 1, "features")
         return Learner(learner.variables | teacher, teacher)
 
     def _detect(self, learner: Learner, frames: Sequence[int]) -> dict[str, np.ndarray]:
         images = ordered_map(lambda frame: self._target[frame].image.decoded(), frames)
         found = list(
-            progress(
-                self.model(learner).detect_all(images, self._config.adapt.doubtful), "Detecting", len(frames)
-            )
+            progress(self.model(learner).detect_all(images, self._config.adapt.doubtful), "Detecting", len(frames))
         )
         fields = {name: np.concatenate([vars(each)[name] for each in found]) for name in vars(found[0])}
         return fields | {"frames": np.repeat(np.array(frames, np.int32), [len(each) for each in found])}
@@ -183,14 +148,8 @@ def pseudo_labelled(scenes: Scenes, labels: Labels) -> Iterator[PreparedScene]:
     """The scenes with confident detections as people, and doubtful ones as regions to ignore."""
     starts = np.searchsorted(labels["frames"], np.arange(len(scenes) + 1))
     for scene, start, stop in zip(scenes, starts[:-1], starts[1:], strict=True):
-        boxes, confident, identities = (
-            labels[name][start:stop] for name in ("boxes", "confident", "identities")
-        )
+        boxes, confident, identities = (labels[name][start:stop] for name in ("boxes", "confident", "identities"))
         brisque = np.full(confident.sum(), NO_BRISQUE, np.float32)
         yield dataclasses.replace(
-            scene,
-            boxes=boxes[confident],
-            identities=identities[confident],
-            brisque=brisque,
-            ignored=boxes[~confident],
+            scene, boxes=boxes[confident], identities=identities[confident], brisque=brisque, ignored=boxes[~confident]
         )

@@ -51,12 +51,8 @@ def with_target_statistics(
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _updated_statistics(
-    network: Any, method: str, variables: Variables, images: jax.Array, layout: Layout
-) -> Any:
-    _, updated = network.apply(
-        variables, images, layout, method=method, mutable=["batch_stats", "agent_nodes"]
-    )
+def _updated_statistics(network: Any, method: str, variables: Variables, images: jax.Array, layout: Layout) -> Any:
+    _, updated = network.apply(variables, images, layout, method=method, mutable=["batch_stats", "agent_nodes"])
     return {"batch_stats": updated["batch_stats"]}
 
 

@@ -50,9 +50,7 @@ def match_anchors(
     return positive, negative, with_people.argmax(0)
 
 
-def rpn_losses(
-    predictions: AnchorPredictions, batch: Batch, key: jax.Array, per_image: int
-) -> dict[str, jax.Array]:
+def rpn_losses(predictions: AnchorPredictions, batch: Batch, key: jax.Array, per_image: int) -> dict[str, jax.Array]:
     """Binary cross-entropy and smooth L1, each averaged over all sampled anchors."""
     anchors = predictions.anchors.reshape(-1, 4)
     images, rows = predictions.logits.shape[:2]

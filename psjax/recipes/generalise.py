@@ -19,15 +19,11 @@ from psjax.recipes.starting_point import earlier_run, pretrained_variables, rand
 def starting_point(config: ConfigDict) -> Variables:
     network = search_network(config)
     if config.init_from:
-        return convert(
-            earlier_run(config, network, "model").items["model"], random_variables(network, 0), [[0]]
-        )
+        return convert(earlier_run(config, network, "model").items["model"], random_variables(network, 0), [[0]])
     return pretrained_variables(config, network, config.seed)
 
 
-def stages(
-    config: ConfigDict, sources: Sequence[Sequence[PreparedScene]], targets: Sequence[object]
-) -> list[Stage]:
+def stages(config: ConfigDict, sources: Sequence[Sequence[PreparedScene]], targets: Sequence[object]) -> list[Stage]:
     return [Generalise(config, [scene for scenes in joined(sources) for scene in scenes])]
 
 
@@ -44,16 +40,12 @@ class Generalise(Stage):
 
     def __init__(self, config: ConfigDict, scenes: Sequence[PreparedScene]) -> None:
         self._config, self._scenes, self._network = config, scenes, search_network(config)
-        self._batches = SceneBatches(
-            [scenes], config.batch_size, SceneAugmentation(**config.images), config.seed
-        )
+        self._batches = SceneBatches([scenes], config.batch_size, SceneAugmentation(**config.images), config.seed)
         self.schedule = Schedule.from_epochs(config.schedule, self._batches.steps_per_epoch, config.steps)
 
     def start(self, origin: Variables) -> Learner:
         has_unlabelled = any((scene.identities == UNLABELLED).any() for scene in self._scenes)
-        tables = empty_tables(
-            self._config, identity_count(self._scenes), sequence_count(self._scenes), has_unlabelled
-        )
+        tables = empty_tables(self._config, identity_count(self._scenes), sequence_count(self._scenes), has_unlabelled)
         return Learner(origin | {"lookup_tables": tables})
 
     def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:

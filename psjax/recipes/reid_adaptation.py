@@ -20,13 +20,7 @@ from psjax.models.conversion import convert
 from psjax.models.reid_network import ReidNetwork, ReidOutputs
 from psjax.recipes import adaptation
 from psjax.recipes.reid_losses import identity_loss, soft_identity_loss, triplet_loss
-from psjax.recipes.reid_stage import (
-    NETWORK_COLLECTIONS,
-    ReidStage,
-    network_of,
-    trained_networks,
-    with_network,
-)
+from psjax.recipes.reid_stage import NETWORK_COLLECTIONS, ReidStage, network_of, trained_networks, with_network
 from psjax.recipes.stage import Labels, Learner, Losses, Relabelling, Schedule, Variables, follow_student
 from psjax.recipes.starting_point import configured_backbone, random_variables, source_names
 
@@ -84,17 +78,14 @@ class Adaptation(ReidStage):
         if counts["clusters"] < self.config.batch.people:
             advice = "raise" if 2 * counts["outliers"] > len(labels) else "lower clustering.k1 or"
             raise InputError(
-                f"Epoch {epoch + 1} found {counts['clusters']} clusters and {counts['outliers']} outliers in the target, "
-                f"and a batch needs {self.config.batch.people} clusters. Lower batch.people, or {advice} clustering.eps."
+                f"Epoch {epoch + 1} found {counts['clusters']} clusters and {counts['outliers']} outliers in the "
+                f"target, and a batch needs {self.config.batch.people} clusters. "
+                f"Lower batch.people, or {advice} clustering.eps."
             )
         rows = [self._source_centroids(networks, branch) for branch in range(1, len(self.sources) + 1)]
         learner = self._with_classes(learner, np.concatenate([*rows, clustering.centroids(features, labels)]))
-        samples = [
-            [self._target.images[i].decoded() for i in each] for each in adaptation.sample_members(labels)
-        ]
-        return Relabelling(
-            learner, {"identities": labels.astype(np.int32)}, counts, adaptation.cluster_sheet(samples)
-        )
+        samples = [[self._target.images[i].decoded() for i in each] for each in adaptation.sample_members(labels)]
+        return Relabelling(learner, {"identities": labels.astype(np.int32)}, counts, adaptation.cluster_sheet(samples))
 
     def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
         target = dataclasses.replace(self._target, identities=labels["identities"])
@@ -103,14 +94,9 @@ class Adaptation(ReidStage):
     def loss(self, learner: Learner, batch: Batch, key: jax.Array) -> tuple[Losses, Learner]:
         variables, teacher, domains = learner.variables, learner.teacher, range(len(self.sources) + 1)
         first_rows = np.repeat([self.class_starts[-1], *self.class_starts[:-1]], self.per_domain)
-        labels, live = (
-            self.view(batch["labels"], self.students[0]) + first_rows,
-            variables["lookup_tables"]["live"],
-        )
+        labels, live = (self.view(batch["labels"], self.students[0]) + first_rows, variables["lookup_tables"]["live"])
         mutual = self.config.framework == "mmt"
-        soft_id, soft_triplet = (
-            mutual * self.config.adapt[f"soft_{name}_weight"] for name in ("id", "triplet")
-        )
+        soft_id, soft_triplet = (mutual * self.config.adapt[f"soft_{name}_weight"] for name in ("id", "triplet"))
         guides: dict[str, tuple[ReidOutputs, list[jax.Array]]] = {}
         if mutual:  # each student learns from the other's teacher
             for student, other in zip(self.students, reversed(self.students), strict=True):
@@ -140,9 +126,7 @@ class Adaptation(ReidStage):
         heads = {f"head{i}": rows for i in range(1 if self.network.fusion is None else 2)}
 
         def with_rows(variables: Variables) -> Variables:
-            return variables | {
-                "params": variables["params"] | {"classifiers": dict.fromkeys(self.students, heads)}
-            }
+            return variables | {"params": variables["params"] | {"classifiers": dict.fromkeys(self.students, heads)}}
 
         live = {"lookup_tables": {"live": np.arange(self._classes) < len(centroids)}}
         return Learner(with_rows(learner.variables) | live, learner.teacher and with_rows(learner.teacher))
@@ -153,9 +137,7 @@ class Adaptation(ReidStage):
         chosen = np.resize(np.random.default_rng(self.config.seed).permutation(len(images)), shape)
         variables, teacher = learner.variables, learner.teacher
         for student in self.students:
-            batches = (
-                (np.stack([resize_crop(images[i].decoded(), size) for i in row]), None) for row in chosen
-            )
+            batches = ((np.stack([resize_crop(images[i].decoded(), size) for i in row]), None) for row in chosen)
             network = network_of(variables, student)
             network = adaptation.with_target_statistics(
                 self.network, network, batches, self.groups_per_domain, "__call__"
@@ -181,9 +163,7 @@ class Adaptation(ReidStage):
 
         def embed(share: Sequence[StoredImage]) -> dict[str, np.ndarray]:
             total = sum(
-                self.as_model(network).embed(
-                    (i.decoded() for i in progress(share, "Embedding")), branch=branch
-                )
+                self.as_model(network).embed((i.decoded() for i in progress(share, "Embedding")), branch=branch)
                 for network in networks
             )
             return {"features": total / np.maximum(np.linalg.norm(total, axis=1, keepdims=True), 1e-12)}

@@ -17,14 +17,10 @@ def identity_loss(logits: jax.Array, labels: jax.Array, live: jax.Array) -> jax.
 
 def soft_identity_loss(logits: jax.Array, teacher_logits: jax.Array, live: jax.Array) -> jax.Array:
     """Cross-entropy against the teacher's distribution."""
-    return _cross_entropy(
-        logits, jax.nn.softmax(jnp.where(live, jax.lax.stop_gradient(teacher_logits), _NEVER)), live
-    )
+    return _cross_entropy(logits, jax.nn.softmax(jnp.where(live, jax.lax.stop_gradient(teacher_logits), _NEVER)), live)
 
 
-def triplet_loss(
-    features: jax.Array, labels: jax.Array, teacher_features: jax.Array | None = None
-) -> jax.Array:
+def triplet_loss(features: jax.Array, labels: jax.Array, teacher_features: jax.Array | None = None) -> jax.Array:
     """Softplus of (hardest positive's distance - hardest negative's).
 
     With a teacher, the cross-entropy of that two-way choice against the teacher's, on the student's triplets.

@@ -48,9 +48,7 @@ class Pretraining(ReidStage):
         variables, count = learner.variables, len(self.sources)
         terms = {"identity": jnp.float32(0), "triplet": jnp.float32(0)}
         for student in self.students:
-            outputs, (logits,), variables = self.forward(
-                variables, student, batch["images"], range(1, count + 1)
-            )
+            outputs, (logits,), variables = self.forward(variables, student, batch["images"], range(1, count + 1))
             labels = self.view(batch["labels"], student)
             for source in range(count):
                 crops = slice(source * self.per_domain, (source + 1) * self.per_domain)

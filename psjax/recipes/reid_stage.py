@@ -51,31 +51,24 @@ def trained_networks(learner: Learner, fill_target_from: int = 0) -> list[Variab
 
 
 class ReidStage(Stage):
-    """Attributes:
-    class_starts: each source's first classifier row, and then the row after the last source's.
+    """A stage of re-ID training.
+
+    Attributes:
+        class_starts: each source's first classifier row, and then the row after the last source's.
     """
 
     def __init__(self, config: ConfigDict, network: ReidNetwork, sources: Sequence[PreparedCrops]) -> None:
-        self.config, self.network, self.sources, self.students = (
-            config,
-            network,
-            sources,
-            student_names(config),
-        )
+        self.config, self.network, self.sources, self.students = (config, network, sources, student_names(config))
         self.per_domain = config.batch.people * config.batch.shots
         self.groups_per_domain = max(self.per_domain // config.batch.norm_group, 1)
         self.class_starts = [0, *itertools.accumulate(int(source.identities.max()) + 1 for source in sources)]
 
-    def crop_batches(
-        self, domains: Sequence[PreparedCrops], seed: tuple[int, ...], adapting: bool
-    ) -> CropBatches:
+    def crop_batches(self, domains: Sequence[PreparedCrops], seed: tuple[int, ...], adapting: bool) -> CropBatches:
         """In stage 1 nothing is erased, and each student draws its own crops."""
         images = self.config.images.to_dict() | ({} if adapting else {"erase": 0.0})
         people, shots = self.config.batch.people, self.config.batch.shots
         seed = (self.config.seed, *seed)
-        return CropBatches(
-            domains, people, shots, CropAugmentation(**images), seed, len(self.students), adapting
-        )
+        return CropBatches(domains, people, shots, CropAugmentation(**images), seed, len(self.students), adapting)
 
     def view(self, values: jax.Array, student: str) -> jax.Array:
         """A student's share of a batch's images or labels."""
@@ -103,6 +96,4 @@ class ReidStage(Stage):
         return trained_networks(learner)
 
     def decays(self, path: tuple[str, ...]) -> bool:
-        return not (
-            self.config.backbone.freeze_stem and path[1:3] in (("backbone", "conv1"), ("backbone", "bn1"))
-        )
+        return not (self.config.backbone.freeze_stem and path[1:3] in (("backbone", "conv1"), ("backbone", "bn1")))

@@ -27,9 +27,7 @@ from psjax.recipes.starting_point import configured_backbone
 NO_BRISQUE = -1.0  # of a pseudo-labelled box, which has no fidelity target
 
 
-def search_network(
-    config: ConfigDict, norm: NormKind = NormKind(), fusion: Fusion | None = None
-) -> SearchNetwork:  # noqa: B008
+def search_network(config: ConfigDict, norm: NormKind = NormKind(), fusion: Fusion | None = None) -> SearchNetwork:
     detector, fidelity, domain = config.detector, config.fidelity, config.domain
     uses_fidelity = fidelity.weighted_detection or fidelity.guided_confidence or fidelity.weighted_update
     return SearchNetwork(
@@ -84,23 +82,14 @@ def search_loss(
     def forward(network: SearchNetwork) -> tuple[Losses, Rois, RoiOutputs]:
         features = network.features(batch["images"], layout)
         anchors = network.score_anchors(features, layout)
-        proposals = select_proposals(
-            anchors, batch["sizes"], detector.train_candidates, detector.train_proposals
-        )
+        proposals = select_proposals(anchors, batch["sizes"], detector.train_candidates, detector.train_proposals)
         rois = sample_rois(
-            *proposals,
-            batch,
-            roi_key,
-            detector.rois_per_image,
-            detector.person_fraction,
-            detector.background_iou,
+            *proposals, batch, roi_key, detector.rois_per_image, detector.person_fraction, detector.background_iou
         )
         outputs = network.describe(features, rois.boxes, rois.valid, layout)
         return rpn_losses(anchors, batch, anchor_key, detector.anchors_per_image), rois, outputs
 
-    (terms, rois, outputs), updated = network.apply(
-        variables, method=forward, mutable=["batch_stats", "agent_nodes"]
-    )
+    (terms, rois, outputs), updated = network.apply(variables, method=forward, mutable=["batch_stats", "agent_nodes"])
     truth = {
         name: jax.vmap(lambda slots, matched: slots[matched])(batch[name], rois.matched)
         for name in ("boxes", "identities", "brisque")
@@ -119,9 +108,7 @@ def head_losses(
     rated = truth["brisque"] != NO_BRISQUE
     fidelity = jnp.where(rated, losses.fidelity_target(truth["brisque"], switches.temperature), 1)
     if outputs.fidelity is not None:
-        terms["fidelity"] = switches.loss_weight * losses.fidelity_loss(
-            outputs.fidelity, fidelity, person & rated
-        )
+        terms["fidelity"] = switches.loss_weight * losses.fidelity_loss(outputs.fidelity, fidelity, person & rated)
         fidelity = jax.lax.stop_gradient(outputs.fidelity)
     if switches.guided_confidence:
         terms["confidence"] = losses.confidence_loss(outputs.confidence, fidelity, person)
@@ -136,20 +123,13 @@ def head_losses(
     terms["box"] = config.detector.box_weight * masked_mean(smooth_l1(errors, beta=1), rois.valid)
 
     update_weight = fidelity if switches.weighted_update else 1.0
-    identity_terms, identity_tables = _identity_losses(
-        config.identity, tables, outputs, person, truth, update_weight
-    )
+    identity_terms, identity_tables = _identity_losses(config.identity, tables, outputs, person, truth, update_weight)
     domain_terms, domain_tables = _domain_losses(config.domain, tables, outputs, rois, truth)
     return terms | identity_terms | domain_terms, identity_tables | domain_tables
 
 
 def _identity_losses(
-    options: ConfigDict,
-    tables: Variables,
-    outputs: RoiOutputs,
-    person: jax.Array,
-    truth: Batch,
-    update_weight: Any,
+    options: ConfigDict, tables: Variables, outputs: RoiOutputs, person: jax.Array, truth: Batch, update_weight: Any
 ) -> tuple[Losses, Variables]:
     rows = truth["identities"]
     labelled = person & (rows != UNLABELLED)
@@ -160,15 +140,9 @@ def _identity_losses(
         fused = losses.table_loss(outputs.fused, candidates, rows, labelled, scale)
         terms = {"identity": terms["identity"] / 2, "fused_identity": fused / 2}
     features = jax.lax.stop_gradient(outputs.final_embeddings)
-    new = {
-        "identities": update_table(
-            tables["identities"], rows, features, labelled, options.momentum, update_weight
-        )
-    }
+    new = {"identities": update_table(tables["identities"], rows, features, labelled, options.momentum, update_weight)}
     if "queue" in tables:
-        new["queue"], new["queue_head"] = enqueue(
-            tables["queue"], tables["queue_head"], features, person & ~labelled
-        )
+        new["queue"], new["queue_head"] = enqueue(tables["queue"], tables["queue_head"], features, person & ~labelled)
     return terms, new
 
 
@@ -178,12 +152,8 @@ def _domain_losses(
     terms, new, features = {}, {}, outputs.domain_features
     if features is not None and options.loss:
         table, rows = tables["domains"], truth["sequences"]
-        terms["domain"] = options.loss_weight * losses.table_loss(
-            features, table, rows, rois.person, options.scale
-        )
-        new["domains"] = update_table(
-            table, rows, jax.lax.stop_gradient(features), rois.person, options.momentum
-        )
+        terms["domain"] = options.loss_weight * losses.table_loss(features, table, rows, rois.person, options.scale)
+        new["domains"] = update_table(table, rows, jax.lax.stop_gradient(features), rois.person, options.momentum)
     if features is not None and options.separation:
         members = rois.valid if options.separate_background else rois.person
         terms["separation"] = losses.separation_loss(features, outputs.embeddings, members)

@@ -103,9 +103,7 @@ class Stage(abc.ABC):
         return learner
 
 
-def follow_student(
-    learner: Learner, step: jax.Array, momentum: float, collections: tuple[str, ...]
-) -> Learner:
+def follow_student(learner: Learner, step: jax.Array, momentum: float, collections: tuple[str, ...]) -> Learner:
     """Moves the teacher's named collections towards the student's: a plain mean at first, then a running one."""
     keep = jnp.minimum(1 - 1 / (step + 1), momentum)
     averaged = {

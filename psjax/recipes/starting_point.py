@@ -30,9 +30,7 @@ def source_names(config: ConfigDict) -> list[str]:
 def random_variables(network: Any, seed: int) -> Variables:
     images, layout = np.zeros((1, 64, 64, 3), np.uint8), Layout(extents=np.array([[64, 64]]))  # type: ignore[arg-type]
     # The rbg generator compiles several times faster than the default one.
-    return jax.device_get(
-        jax.jit(lambda key: network.init(key, images, layout))(jax.random.key(seed, impl="rbg"))
-    )
+    return jax.device_get(jax.jit(lambda key: network.init(key, images, layout))(jax.random.key(seed, impl="rbg")))
 
 
 def pretrained_variables(config: ConfigDict, network: Any, seed: int) -> Variables:
@@ -49,9 +47,7 @@ def earlier_run(config: ConfigDict, network: Any, item: str) -> checkpoints.Chec
     checkpoints.read_config(run)
     checkpoint = checkpoints.restore(run, item)
     if (found := checkpoint.info["model"]["network"]["class"]) != type(network).__name__:
-        raise InputError(
-            f"init_from: {run} holds a {found}, and this recipe needs a {type(network).__name__}."
-        )
+        raise InputError(f"init_from: {run} holds a {found}, and this recipe needs a {type(network).__name__}.")
     return checkpoint
 
 

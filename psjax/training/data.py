@@ -31,9 +31,7 @@ class Data:
             if isinstance(prepared, PreparedCrops):
                 arrays += [prepared.identities, prepared.cameras]
             else:
-                arrays += [
-                    [s.boxes, s.identities, np.array([*s.size, s.sequence], np.int32)] for s in prepared
-                ]
+                arrays += [[s.boxes, s.identities, np.array([*s.size, s.sequence], np.int32)] for s in prepared]
         return checksum(arrays)
 
 
@@ -42,9 +40,7 @@ def locate_datasets(config: ConfigDict) -> None:
     for request in filter(None, config.data.render.split(",")):
         render(request)
     missing = []
-    for dataset in dict.fromkeys(
-        d for role in ("train", "target", "eval") for d in parse_datasets(config.data[role])
-    ):
+    for dataset in dict.fromkeys(d for role in ("train", "target", "eval") for d in parse_datasets(config.data[role])):
         try:
             dataset.root()
         except InputError as error:
@@ -58,16 +54,11 @@ def load_data(config: ConfigDict) -> Data:
     options = ReadOptions(**{name: value for name, value in config.data.items() if name.endswith("_stride")})
 
     def read(role: str, split: str) -> dict[Dataset, Any]:
-        found = {
-            dataset: dataset.read_for_use(split, options) for dataset in parse_datasets(config.data[role])
-        }
+        found = {dataset: dataset.read_for_use(split, options) for dataset in parse_datasets(config.data[role])}
         for dataset, records in found.items():
             summary = inspection.describe(records)
             log.info(
-                "%s %s: %s",
-                role,
-                dataset,
-                summary.partition(" images")[0] + " images" if role == "target" else summary,
+                "%s %s: %s", role, dataset, summary.partition(" images")[0] + " images" if role == "target" else summary
             )
         return found
 

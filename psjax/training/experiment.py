@@ -57,9 +57,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
             run.writer.close()
 
 
-def _remaining_stages(
-    stages: list[Stage], last: checkpoints.Checkpoint, data: Data, workdir: Path
-) -> list[Stage]:
+def _remaining_stages(stages: list[Stage], last: checkpoints.Checkpoint, data: Data, workdir: Path) -> list[Stage]:
     if last.info["data_digest"] != data.digest():
         raise InputError(
             f"The training data has changed since {workdir} began. Restore it, or choose another --workdir."

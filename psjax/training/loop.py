@@ -31,9 +31,7 @@ class Run:
     data_digest: str
 
 
-def train_stage(
-    run: Run, stage: Stage, start: Learner | checkpoints.Checkpoint, offset: int
-) -> tuple[Learner, int]:
+def train_stage(run: Run, stage: Stage, start: Learner | checkpoints.Checkpoint, offset: int) -> tuple[Learner, int]:
     """Trains to the stage's end, from its step 0 or from a checkpoint in it.
 
     Args:
@@ -47,9 +45,7 @@ def train_stage(
         state, labels = stepper.fresh_state(start), {}
     else:
         stored = dict(start.items["state"])
-        labels = {
-            name: stored["labels"].get(name, np.zeros(*form)) for name, form in start.info["labels"].items()
-        }
+        labels = {name: stored["labels"].get(name, np.zeros(*form)) for name, form in start.info["labels"].items()}
         state = stepper.restored_state(stored["training"])
     step = int(state.step)
     if step >= schedule.steps:
@@ -93,9 +89,7 @@ def _relabel(
     step = int(state.step)
     epoch = step // stage.schedule.epoch_steps
     result = stage.relabel(state.learner, epoch)
-    log.info(
-        "Epoch %d: %s", epoch + 1, ", ".join(f"{count:,} {name}" for name, count in result.counts.items())
-    )
+    log.info("Epoch %d: %s", epoch + 1, ", ".join(f"{count:,} {name}" for name, count in result.counts.items()))
     monitor.write(step, result.counts)
     if result.picture is not None and jax.process_index() == 0:
         write_image(run.workdir / "clusters" / f"epoch_{epoch + 1:03}.jpg", result.picture)
@@ -110,14 +104,8 @@ def _save(run: Run, stage: Stage, state: TrainState, labels: Labels, total_steps
     model = stage.model(state.learner)
     # Orbax stores no empty array, so each label array's form is noted beside them.
     info = {"stage": stage.name, "stage_step": int(state.step), "data_digest": run.data_digest}
-    info |= {
-        "model": model.description(),
-        "labels": {name: (a.shape, a.dtype.name) for name, a in labels.items()},
-    }
-    stored = {
-        "training": serialization.to_state_dict(state),
-        "labels": {n: a for n, a in labels.items() if a.size},
-    }
+    info |= {"model": model.description(), "labels": {name: (a.shape, a.dtype.name) for name, a in labels.items()}}
+    stored = {"training": serialization.to_state_dict(state), "labels": {n: a for n, a in labels.items() if a.size}}
     checkpoints.save(
         run.workdir, checkpoints.Checkpoint(total_steps, info, {"model": model.variables, "state": stored})
     )

@@ -22,9 +22,7 @@ def open_writer(workdir: Path) -> Any:
     import input_pipeline.tensorflow_cpu  # noqa: F401, I001  Must set TensorFlow up before clu imports it.
     from clu import metric_writers
 
-    return metric_writers.MultiWriter(
-        [] if jax.process_index() else [metric_writers.SummaryWriter(str(workdir))]
-    )
+    return metric_writers.MultiWriter([] if jax.process_index() else [metric_writers.SummaryWriter(str(workdir))])
 
 
 class Monitor:

@@ -10,9 +10,7 @@ from ml_collections import ConfigDict
 _SGD_MOMENTUM = 0.9
 
 
-def update_direction(
-    options: ConfigDict, decays: Callable[[tuple[str, ...]], bool]
-) -> optax.GradientTransformation:
+def update_direction(options: ConfigDict, decays: Callable[[tuple[str, ...]], bool]) -> optax.GradientTransformation:
     """Clipping, weight decay and momentum or Adam, in PyTorch's order."""
 
     def mask(params: Any) -> Any:
@@ -22,6 +20,4 @@ def update_direction(
     decay = optax.add_decayed_weights(options.weight_decay, mask)
     if options.name == "adamw":
         return optax.chain(clip, optax.scale_by_adam(), decay)
-    return optax.chain(
-        clip, decay, optax.trace(_SGD_MOMENTUM) if options.name == "sgd" else optax.scale_by_adam()
-    )
+    return optax.chain(clip, decay, optax.trace(_SGD_MOMENTUM) if options.name == "sgd" else optax.scale_by_adam())

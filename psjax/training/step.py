@@ -45,9 +45,7 @@ class Stepper:
 
     def on_devices(self, state: TrainState) -> TrainState:
         """A copy, which the step may donate."""
-        return jax.tree.map(
-            lambda x: jax.make_array_from_process_local_data(self._replicated, np.array(x)), state
-        )
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._replicated, np.array(x)), state)
 
     def batch_on_devices(self, batch: Batch) -> Batch:
         """From this process's share of the batch."""
@@ -73,9 +71,7 @@ class Stepper:
         finite = jnp.isfinite(loss + gradient_norm) & jnp.isfinite(statistics).all()
         learner = self._stage.after_update(_with_params(learner, params), state.step)
         learner, optimiser = jax.tree.map(
-            lambda new, old: jnp.where(finite, new, old),
-            (learner, optimiser),
-            (state.learner, state.optimiser),
+            lambda new, old: jnp.where(finite, new, old), (learner, optimiser), (state.learner, state.optimiser)
         )
         failures = jnp.where(finite, 0, state.failures + 1)
         metrics = {"loss": loss, "gradient_norm": gradient_norm, "learning_rate": rate, "failures": failures}

@@ -30,9 +30,7 @@ def exclusive(workdir: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout as error:
-        raise InputError(
-            f"Another process is training in {workdir}. Stop it, or choose another --workdir."
-        ) from error
+        raise InputError(f"Another process is training in {workdir}. Stop it, or choose another --workdir.") from error
     try:
         yield
     finally:
@@ -45,12 +43,8 @@ def check_same_experiment(workdir: Path, config: ConfigDict) -> None:
         return
     stored, given = flattened(checkpoints.read_config(workdir)), flattened(config.to_dict())
     fields = [
-        field
-        for field in given
-        if field in stored and field not in _MAY_CHANGE and stored[field] != given[field]
+        field for field in given if field in stored and field not in _MAY_CHANGE and stored[field] != given[field]
     ]
     if fields and checkpoints.steps(workdir):
         lines = [f"  {field}: {stored[field]!r} there, {given[field]!r} now" for field in fields]
-        raise InputError(
-            "\n".join([f"{workdir} holds a different experiment. Choose another --workdir.", *lines])
-        )
+        raise InputError("\n".join([f"{workdir} holds a different experiment. Choose another --workdir.", *lines]))

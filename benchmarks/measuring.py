@@ -1,0 +1,61 @@
+"""Clocks and memory gauges."""
+
+import math
+import platform
+import resource
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(work())
+    return time.perf_counter() - start
+
+
+def best_times(works: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
+    """Each one's best time, taking turns so that a noisy machine treats all alike."""
+    return np.min([[seconds(work) for work in works] for _ in range(rounds)], 0).tolist()
+
+
+def peak_gigabytes() -> float:
+    """The most memory that this process has held since it began, or on Linux since `reset_peak`."""
+    if sys.platform == "linux":
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+
+
+def reset_peak() -> None:
+    if sys.platform == "linux":
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def matrix_rate(dtype: str) -> float:
+    """Operations a second in a large matrix product."""
+    size = 2048 if jax.default_backend() == "cpu" else 8192
+    matrix, product = jax.numpy.ones((size, size), dtype), jax.jit(jax.numpy.dot)
+    return 2 * math.pow(size, 3) / best_times([lambda: product(matrix, matrix)], 6)[0]
+
+
+def hardware() -> str:
+    return f"{jax.devices()[0].device_kind} ({platform.machine()}), jax {jax.__version__}"
+
+
+def people_like_features(count: int, size: int, shots: int = 30) -> np.ndarray:
+    """Unit vectors in loose groups of about `shots`, made without a second copy."""
+    rng = np.random.default_rng(0)
+    centres, features = (
+        rng.standard_normal((count // shots + 1, size), np.float32),
+        np.empty((count, size), np.float32),
+    )
+    for start in range(0, count, 4096):
+        block = centres[rng.integers(len(centres), size=min(4096, count - start))]
+        block += 1.5 * rng.standard_normal(block.shape, np.float32)
+        features[start : start + 4096] = block / np.linalg.norm(block, axis=1, keepdims=True)
+    return features

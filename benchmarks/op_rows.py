@@ -1,0 +1,115 @@
+"""The ops and the backbone beside torchvision's."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+import torchvision
+
+from benchmarks.rows import DEVICE, DTYPE, Row, autocast, check_agreement, compiled, tensor
+from psjax import ops
+from psjax.models.norms import Layout
+from psjax.models.pretrained import with_backbone_weights
+from psjax.models.reid_network import ReidNetwork
+from psjax.models.resnet import ResNet, standardise_pixels
+from psjax.recipes.starting_point import random_variables
+
+
+def _people_boxes(rng: np.random.Generator, count: int) -> np.ndarray:
+    corners, heights = rng.uniform(0, (1350, 500), (count, 2)), rng.uniform(60, 340, (count, 1))
+    return np.hstack([corners, corners + heights * (0.4, 1)]).astype(np.float32)
+
+
+def roi_align_row(rng: np.random.Generator) -> Row:
+    features, boxes = jnp.asarray(rng.standard_normal((54, 94, 1024), np.float32)), _people_boxes(rng, 128)
+
+    def both(features: jax.Array, boxes: jax.Array) -> tuple[jax.Array, jax.Array]:
+        pooled, pull_back = jax.vjp(lambda f: ops.roi_align(f, boxes, (24, 8), 1 / 16), features)
+        return pooled, pull_back(pooled)[0]
+
+    program, *cost = compiled(jax.jit(both), features, boxes)
+    source, rois = tensor(features).permute(2, 0, 1)[None].contiguous().requires_grad_(), [tensor(boxes)]
+
+    def theirs() -> tuple[torch.Tensor, torch.Tensor]:
+        source.grad = None
+        pooled = torchvision.ops.roi_align(source, rois, (24, 8), 1 / 16, 2)
+        pooled.backward(pooled.detach())
+        return pooled.permute(0, 2, 3, 1), source.grad[0].permute(1, 2, 0)  # type: ignore[index]
+
+    for a, b in zip(program(features, boxes), theirs(), strict=True):
+        check_agreement("ROI-align", a, b)
+    return Row("ROI-align with gradient, 128 boxes on 54x94x1024", lambda: program(features, boxes), theirs, *cost)
+
+
+def proposal_row(rng: np.random.Generator) -> Row:
+    boxes, scores = jnp.asarray(_people_boxes(rng, 12000)), jnp.asarray(rng.permutation(12000), jnp.float32)
+    program, *cost = compiled(jax.jit(lambda b, s: ops.nms(b, s, 0.7, 2000)), boxes, scores)
+    inputs = tensor(boxes), tensor(scores)
+
+    def theirs() -> torch.Tensor:
+        return torchvision.ops.nms(*inputs, 0.7)[:2000]
+
+    check_agreement("NMS", program(boxes, scores)[0], theirs(), 1e-9)
+    return Row("Proposal selection, 12,000 to 2,000", lambda: program(boxes, scores), theirs, *cost, rounds=10)
+
+
+def mmd_row(rng: np.random.Generator) -> Row:
+    x, y = ops.unit_vectors(rng.standard_normal((2, 512, 256), np.float32) + np.float32([0, 0.3])[:, None, None])
+    program, *cost = compiled(jax.jit(jax.value_and_grad(ops.mmd2, (0, 1))), x, y)
+    a, b = tensor(x).requires_grad_(), tensor(y).requires_grad_()
+
+    def theirs() -> tuple[torch.Tensor, ...]:
+        def kernel_mean(p: torch.Tensor, q: torch.Tensor) -> torch.Tensor:
+            return (p @ q.T - (p.square().sum(1)[:, None] + q.square().sum(1)) / 2).exp().mean()
+
+        return torch.autograd.grad(kernel_mean(a, a) + kernel_mean(b, b) - 2 * kernel_mean(a, b), (a, b))
+
+    check_agreement("MMD", program(x, y)[1][0], theirs()[0])
+    return Row("MMD with gradient, 512 x 256", lambda: program(x, y), theirs, *cost, rounds=30)
+
+
+def backbone_rows(rng: np.random.Generator) -> Iterator[Row]:
+    """ResNet-50 with plain BN and a frozen stem, on 32 crops of 256x128."""
+    reference = torchvision.models.resnet50()
+    reference.fc = torch.nn.Identity()
+    for name, parameter in reference.named_parameters():
+        parameter.requires_grad_(not name.startswith(("conv1", "bn1")))
+        if name.endswith("bn3.weight"):  # keeps a random network as stable as a trained one
+            parameter.data.fill_(0.2)
+    network = ReidNetwork(ResNet(50, freeze_stem=True, dtype=DTYPE))
+    weights = {name: value.numpy() for name, value in reference.state_dict().items()}
+    variables = jax.device_put(with_backbone_weights(random_variables(network, 0), weights))
+    reference.to(DEVICE, memory_format=torch.channels_last)
+    crops = jnp.asarray(rng.integers(256, size=(32, 256, 128, 3), dtype=np.uint8))
+    inputs = tensor(standardise_pixels(crops)).permute(0, 3, 1, 2)
+
+    def loss(variables: Any, crops: jax.Array) -> tuple[jax.Array, Any]:
+        outputs, updated = network.apply(variables, crops, Layout(train=True), mutable="batch_stats")
+        return jnp.square(outputs.pooled).mean(), updated
+
+    def their_forward() -> torch.Tensor:
+        with torch.no_grad(), autocast():
+            return reference.eval()(inputs)
+
+    def their_gradient() -> torch.Tensor:
+        reference.zero_grad()
+        with autocast():
+            reference.train()(inputs).float().square().mean().backward()
+        return reference.layer4[2].conv2.weight.grad.permute(2, 3, 1, 0)
+
+    forward, *cost = compiled(jax.jit(lambda v, x: network.apply(v, x, Layout()).pooled), variables, crops)  # type: ignore[union-attr]
+    check_agreement("backbone", forward(variables, crops), their_forward())
+    yield Row("ResNet-50 forward, 32 x 256x128", lambda: forward(variables, crops), their_forward, *cost)
+    gradient, *cost = compiled(jax.jit(jax.grad(loss, has_aux=True)), variables, crops)
+    ours = gradient(variables, crops)[0]["params"]["backbone"]["layer4_2"]["conv2"]["kernel"]
+    check_agreement("backbone gradient", ours, their_gradient(), 0.2 if DTYPE == "bfloat16" else 0.02)
+    yield Row("ResNet-50 forward and backward, 32 x 256x128", lambda: gradient(variables, crops), their_gradient, *cost)
+
+
+def rows() -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    yield from (row(rng) for row in (roi_align_row, proposal_row, mmd_row))
+    yield from backbone_rows(rng)

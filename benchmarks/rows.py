@@ -1,0 +1,82 @@
+"""A row of the comparison with PyTorch, and how it is measured."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.measuring import best_times, peak_gigabytes, reset_peak, seconds
+from psjax.devices import compute_dtype
+
+ON_GPU = jax.default_backend() == "gpu"
+DEVICE = "cuda" if ON_GPU else "cpu"
+DTYPE = compute_dtype()
+HEADER = (
+    "| Row | psjax | PyTorch | Speed-up | Compiling | psjax memory | PyTorch memory | Matrix rate |\n"
+    + "|---" * 8
+    + "|"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """The same work twice. Whoever makes a row has checked that the two agree."""
+
+    name: str
+    ours: Callable[[], Any]
+    theirs: Callable[[], Any]
+    compile_seconds: float
+    our_gigabytes: float  # the compiled program's arguments, results and scratch space
+    rounds: int = 3
+
+
+def compiled(function: Any, *arguments: Any) -> tuple[Any, float, float]:
+    """A jitted function compiled for the arguments, the seconds that took, and its gigabytes."""
+    programs = []
+    taken = seconds(lambda: programs.append(function.lower(*arguments).compile()))
+    memory = programs[0].memory_analysis()
+    size = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
+    return programs[0], taken, (size + memory.temp_size_in_bytes) / 1e9
+
+
+def tensor(array: Any) -> torch.Tensor:
+    return torch.tensor(np.array(array), device=DEVICE)
+
+
+def autocast() -> Any:
+    return torch.autocast(DEVICE, torch.bfloat16, enabled=DTYPE == "bfloat16")
+
+
+def check_agreement(name: str, ours: Any, theirs: torch.Tensor, tolerance: float | None = None) -> None:
+    """The relative error, in the 2-norm, must be that of rounding."""
+    a, b = np.asarray(ours, np.float32), theirs.detach().float().cpu().numpy()
+    error = np.linalg.norm(a - b) / np.linalg.norm(b)
+    if a.shape != b.shape or not error < (tolerance or (0.1 if ON_GPU else 2e-3)):
+        raise AssertionError(f"{name}: psjax and PyTorch differ by {error:.2g}")
+
+
+def measure(row: Row, matrix_rate: float) -> str:
+    """A line of the table. The matrix rate counts the operations of PyTorch's products and convolutions."""
+
+    def theirs() -> None:
+        row.theirs()
+        if ON_GPU:
+            torch.cuda.synchronize()
+
+    torch.cuda.reset_peak_memory_stats() if ON_GPU else reset_peak()
+    before = peak_gigabytes()
+    with FlopCounterMode(display=False) as counter:  # this is also PyTorch's warm-up
+        theirs()
+    their_memory = torch.cuda.max_memory_allocated() / 1e9 if ON_GPU else peak_gigabytes() - before
+    ours, torchs = best_times([row.ours, theirs], row.rounds)
+    share = f"{counter.get_total_flops() / ours / matrix_rate:.0%}" if counter.get_total_flops() else "-"
+    cells = (row.name, _duration(ours), _duration(torchs), f"{torchs / ours:.2f}x", f"{row.compile_seconds:.1f} s")
+    return "| " + " | ".join((*cells, f"{row.our_gigabytes:.2f} GB", f"{their_memory:.2f} GB", share)) + " |"
+
+
+def _duration(value: float) -> str:
+    return f"{value:.2f} s" if value >= 0.1 else f"{value * 1e3:.1f} ms"
