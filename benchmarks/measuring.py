@@ -36,6 +36,13 @@ def reset_peak() -> None:
         Path("/proc/self/clear_refs").write_text("5")
 
 
+def program_gigabytes(program: Any) -> float:
+    """A compiled program's arguments, results and scratch space."""
+    memory = program.memory_analysis()
+    size = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
+    return (size + memory.temp_size_in_bytes) / 1e9
+
+
 def matrix_rate(dtype: str) -> float:
     """Operations a second in a large matrix product."""
     size = 2048 if jax.default_backend() == "cpu" else 8192

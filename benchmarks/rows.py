@@ -7,10 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 import torch
+from ml_collections import ConfigDict
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.measuring import best_times, peak_gigabytes, reset_peak, seconds
+from benchmarks.measuring import best_times, peak_gigabytes, program_gigabytes, reset_peak, seconds
 from psjax.devices import compute_dtype
+from psjax.recipes.stage import Learner, Stage
+from psjax.training.step import Stepper
 
 ON_GPU = jax.default_backend() == "gpu"
 DEVICE = "cuda" if ON_GPU else "cpu"
@@ -38,9 +41,22 @@ def compiled(function: Any, *arguments: Any) -> tuple[Any, float, float]:
     """A jitted function compiled for the arguments, the seconds that took, and its gigabytes."""
     programs = []
     taken = seconds(lambda: programs.append(function.lower(*arguments).compile()))
-    memory = programs[0].memory_analysis()
-    size = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
-    return programs[0], taken, (size + memory.temp_size_in_bytes) / 1e9
+    return programs[0], taken, program_gigabytes(programs[0])
+
+
+def compiled_step(stage: Stage, config: ConfigDict, learner: Learner, batch: Any) -> tuple[Any, float, float]:
+    """The same for a stage's train step, as a function that takes the next step and returns its metrics."""
+    stepper = Stepper(stage, config)
+    state, batch = stepper.on_devices(stepper.fresh_state(learner)), stepper.batch_on_devices(batch)
+    program, taken, gigabytes = compiled(stepper.step, state, batch)
+
+    def step() -> Any:
+        nonlocal state
+        state, metrics = jax.block_until_ready(program(state, batch))
+        assert not metrics["failures"]
+        return metrics
+
+    return step, taken, gigabytes
 
 
 def tensor(array: Any) -> torch.Tensor:

@@ -110,6 +110,15 @@ def test_convolution_and_its_gradients_match_xla(rng, shape, size, stride):
         np.testing.assert_allclose(a, b, atol=5e-5 * np.abs(b).max())
 
 
+def test_global_max_pooling_sends_its_gradient_to_one_maximum(rng):
+    x = rng.integers(5, size=(2, 7, 3, 4)).astype(np.float32)  # with ties
+    pooled, pull_back = jax.vjp(ops.global_max_pool, x)
+    (gradient,) = pull_back(np.ones((2, 4), np.float32))
+    np.testing.assert_array_equal(pooled, x.max((1, 2)))
+    np.testing.assert_array_equal((gradient * x).sum((1, 2)), pooled)
+    assert np.count_nonzero(gradient) == 8
+
+
 def test_anchors_worked_by_hand():
     anchors = box_ops.anchors(2, 3, 16, sizes=(32, 64), ratios=(0.5, 2))
     at_origin = [[-23, -11, 23, 11], [-45, -23, 45, 23], [-11, -23, 11, 23], [-23, -45, 23, 45]]

@@ -185,7 +185,7 @@ def test_every_norm_builds_a_stage_2_without_sources(norm):
         random_variables_of(stage.network, crops, Layout()),
         is_leaf=lambda t: "backbone" in t,
     )
-    learner = stage._with_classes(Learner(network), np.ones((3, 32)))
+    learner = stage.with_classes(Learner(network), np.ones((3, 32)))
     terms, _ = jax.eval_shape(stage.loss, learner, {"images": crops, "labels": np.arange(8) // 4}, None)
     assert set(terms) == {"identity", "triplet"}
     assert len(network["params"]["student0"]["neck"]["scale"]) == (3 if norm == "dsbn" else 1)

@@ -1,4 +1,4 @@
-"""Convolution and pooling: XLA's own on accelerators, and forms that XLA runs faster on a CPU.
+"""Convolution: XLA's own on accelerators, and forms that XLA runs faster on a CPU.
 
 The choice is made when a program is lowered, so one traced function serves every platform.
 Maps are [N, H, W, C] and kernels [K, K, C, O] with K odd. Padding is K // 2 on every side, as in PyTorch.
@@ -19,15 +19,6 @@ _Gradients = tuple[jax.Array, jax.Array]
 def conv2d(x: jax.Array, kernel: jax.Array, stride: int = 1) -> jax.Array:
     """[N, H, W, C], [K, K, C, O] -> [N, ceil(H / stride), ceil(W / stride), O]."""
     return _convolve(stride, x, kernel)
-
-
-def max_pool(x: jax.Array) -> jax.Array:
-    """ResNet's 3x3, stride-2 pooling, as maxima of slices so that its gradient needs no scatter."""
-    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=-jnp.inf)
-    for axis in (1, 2):
-        shifted = (lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3))
-        x = functools.reduce(jnp.maximum, list(shifted))
-    return x
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

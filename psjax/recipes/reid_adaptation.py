@@ -65,7 +65,7 @@ class Adaptation(ReidStage):
             variables = with_network(variables, student, convert(network, fresh, same_branches))
         teacher = {} if self.config.framework == "baseline" else variables
         no_classes = np.zeros((0, self.as_model(origin[0]).embedding_size), np.float32)
-        return self._with_classes(Learner(variables, teacher), no_classes)
+        return self.with_classes(Learner(variables, teacher), no_classes)
 
     def relabel(self, learner: Learner, epoch: int) -> Relabelling:
         if epoch == 0:
@@ -83,7 +83,7 @@ class Adaptation(ReidStage):
                 f"Lower batch.people, or {advice} clustering.eps."
             )
         rows = [self._source_centroids(networks, branch) for branch in range(1, len(self.sources) + 1)]
-        learner = self._with_classes(learner, np.concatenate([*rows, clustering.centroids(features, labels)]))
+        learner = self.with_classes(learner, np.concatenate([*rows, clustering.centroids(features, labels)]))
         samples = [[self._target.images[i].decoded() for i in each] for each in adaptation.sample_members(labels)]
         return Relabelling(learner, {"identities": labels.astype(np.int32)}, counts, adaptation.cluster_sheet(samples))
 
@@ -120,7 +120,7 @@ class Adaptation(ReidStage):
         averaged = ("params",) if self.config.framework == "mmt" else NETWORK_COLLECTIONS
         return follow_student(learner, step, self.config.adapt.teacher_momentum, averaged)
 
-    def _with_classes(self, learner: Learner, centroids: np.ndarray) -> Learner:
+    def with_classes(self, learner: Learner, centroids: np.ndarray) -> Learner:
         """Sets every classifier of students and teachers to the centroids."""
         rows = np.pad(centroids.astype(np.float32), ((0, self._classes - len(centroids)), (0, 0)))
         heads = {f"head{i}": rows for i in range(1 if self.network.fusion is None else 2)}
