@@ -51,7 +51,7 @@ def scoring_row(folder: Path) -> str:
         ],
         3,
     )
-    return f"Scoring a PRW-sized file, whole command: {ours:.2f} s; one product and sort: {floor:.2f} s; {ours / floor:.1f} times"
+    return f"Scoring a PRW-sized file: {ours:.2f} s; one product and sort: {floor:.2f} s; {ours / floor:.1f} times"
 
 
 def pipeline_row(folder: Path, steps: int = 60, batch: int = 4) -> str:

@@ -24,4 +24,5 @@ def get_config() -> ConfigDict:
     config.detector.update(anchor_sizes=(24, 40, 64, 104, 168), anchor_ratios=(2.0, 3.0))
     config.detector.update(train_candidates=2000, train_proposals=256, test_candidates=2000, test_proposals=100)
     config.detector.update(rois_per_image=32, person_fraction=0.5, background_iou=0.4, roi_size=(12, 6))
+    config.detector.update(small_scales=False, box_weight=3.0)
     return config

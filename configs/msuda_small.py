@@ -20,6 +20,6 @@ def get_config() -> ConfigDict:
     config.backbone.update(depth=18, last_stride=2, freeze_stem=True)
     config.images.update(height=128, width=64, pad=5, colour=0.2)
     config.pretrain.update(epochs=8, epoch_steps=100, warmup_epochs=0.5, milestones=(7,))
-    config.adapt.update(epochs=8, epoch_steps=80, source_shots=2, teacher_momentum=0.98)
+    config.adapt.update(epochs=6, epoch_steps=70, source_shots=1, teacher_momentum=0.98)
     config.clustering.update(k1=15, k2=4)
     return config

@@ -75,6 +75,7 @@ def generalise() -> ConfigDict:
             "confidence": "branch",  # or norm: from the embedding's length, as in NAE
             "class_loss": "softmax",  # or balanced_sigmoid, the released code's
             "box_weight": 10.0,
+            "small_scales": True,  # the heads' norms start with scales near 0, as in NAE; Adam needs them at 1
         },
         "identity": {
             "embedding_size": 256,

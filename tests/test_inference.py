@@ -91,12 +91,13 @@ def test_a_moved_run_works_and_everything_imports_without_tensorflow(search_run,
     write_image(tmp_path / "a.png", frame)
     program = f"""
 import importlib, pkgutil, sys
-sys.modules["tensorflow"] = sys.modules["tensorflow_datasets"] = sys.modules["torch"] = None
+sys.modules["tensorflow"] = sys.modules["tensorflow_datasets"] = None
 import psjax.cli
 assert "jax" not in sys.modules and "numpy" not in sys.modules
 for module in pkgutil.walk_packages(psjax.__path__, "psjax."):
     if module.name != "psjax.__main__":
         importlib.import_module(module.name)
+assert "torch" not in sys.modules
 print(len(psjax.load("{tmp_path}/moved").detect("{tmp_path}/a.png", 0)), "people")
 """
     assert re.search(r"[1-8] people", finish(start_python("-c", program)))

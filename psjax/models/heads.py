@@ -13,13 +13,14 @@ class Projection(nn.Module):
 
     features: int
     norm: NormKind
+    small_scales: bool  # start the norms' scales near 0, not at 1
 
     @nn.compact
     def __call__(self, inputs: list[jax.Array], layout: Layout) -> jax.Array:
-        parts = []
+        parts, scale_init = [], SMALL_NORMAL if self.small_scales else nn.initializers.ones
         for i, x in enumerate(inputs):
             x = dense(self.features // len(inputs), f"dense{i}", init=SMALL_NORMAL)(x)
-            parts.append(Norm(self.norm, scale_init=SMALL_NORMAL, name=f"bn{i}")(x, layout))
+            parts.append(Norm(self.norm, scale_init=scale_init, name=f"bn{i}")(x, layout))
         return jnp.concatenate(parts, -1)
 
 
@@ -28,10 +29,11 @@ class BranchConfidence(nn.Module):
 
     features: int
     norm: NormKind
+    small_scales: bool
 
     @nn.compact
     def __call__(self, inputs: list[jax.Array], layout: Layout) -> jax.Array:
-        projected = Projection(self.features, self.norm, name="projection")(inputs, layout)
+        projected = Projection(self.features, self.norm, self.small_scales, name="projection")(inputs, layout)
         return dense(2, "logits", use_bias=False, init=SMALL_NORMAL)(projected)
 
 

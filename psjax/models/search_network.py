@@ -70,6 +70,7 @@ class SearchNetwork(nn.Module):
     roi_size: tuple[int, int]
     embedding_size: int
     confidence: str
+    small_scales: bool
     test_candidates: int
     test_proposals: int
     fidelity_estimator: bool
@@ -82,9 +83,9 @@ class SearchNetwork(nn.Module):
         norm = self.backbone.norm.plain()
         self.rpn = RegionProposalNetwork(self.anchor_sizes, self.anchor_ratios)
         self.id_attention, self.domain_attention = AttentionEncoder(norm), AttentionEncoder(norm)
-        self.embedder = heads.Projection(self.embedding_size, norm)
-        self.regressor = heads.Projection(4, norm)
-        self.branch_confidence = heads.BranchConfidence(self.embedding_size, norm)
+        self.embedder = heads.Projection(self.embedding_size, norm, self.small_scales)
+        self.regressor = heads.Projection(4, norm, self.small_scales)
+        self.branch_confidence = heads.BranchConfidence(self.embedding_size, norm, self.small_scales)
         self.norm_confidence = heads.NormAwareConfidence(norm)
         self.estimator = heads.FidelityEstimator(norm)
         self.domain_describer = DomainEncoder(self.embedding_size, norm)

@@ -37,6 +37,7 @@ def search_network(config: ConfigDict, norm: NormKind = NormKind(), fusion: Fusi
         roi_size=detector.roi_size,
         embedding_size=config.identity.embedding_size,
         confidence=detector.confidence,
+        small_scales=detector.small_scales,
         test_candidates=detector.test_candidates,
         test_proposals=detector.test_proposals,
         fidelity_estimator=uses_fidelity and fidelity.learned,
