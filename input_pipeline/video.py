@@ -33,6 +33,7 @@ class Video:
         capture = cv2.VideoCapture(os.fsencode(self.path.absolute()), cv2.CAP_FFMPEG)  # type: ignore[call-overload]
         if not capture.isOpened():
             raise InputError(f"{self.path}: missing, cut short or not a video. Replace or remove it.")
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # upright, as a phone shows it
         return capture
 
     def count_frames(self) -> int:

@@ -40,9 +40,11 @@ def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
     """A folder of sequences is both splits; a folder with train/ and test/ gives the one asked for."""
     scenes: list[Scene] = []
     left_out: Counter[str] = Counter()
+    next_identity = 0
     for labels, frames in _sequences(root) or _sequences(root / split):
-        first_identity = 1 + max((scene.identities.max(initial=-1) for scene in scenes), default=-1)
-        scenes += _read_sequence(labels, frames, first_identity, left_out)
+        sequence = _read_sequence(labels, frames, next_identity, left_out)
+        next_identity = 1 + max(int(scene.identities.max(initial=next_identity - 1)) for scene in sequence)
+        scenes += sequence
     return SceneSet(scenes, middle_sighting_queries(scenes) if split == "test" else [], left_out)
 
 

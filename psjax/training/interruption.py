@@ -28,13 +28,15 @@ class StopRequest:
     def __init__(self) -> None:
         self._signal = 0
 
-    def pending(self, step: int) -> int:
+    def signal(self) -> int:
         """The signal's number or 0; the same answer in every process."""
         if jax.process_count() == 1:
             return self._signal
-        if step % _STEPS_BETWEEN_POLLS:
-            return 0
         return int(multihost_utils.process_allgather(np.int32(self._signal)).max())
+
+    def seen(self, step: int) -> bool:
+        """Cheap enough for every step: other processes are asked only now and then."""
+        return (jax.process_count() == 1 or step % _STEPS_BETWEEN_POLLS == 0) and bool(self.signal())
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:

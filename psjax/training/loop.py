@@ -69,15 +69,14 @@ def train_stage(run: Run, stage: Stage, start: Learner | checkpoints.Checkpoint,
                 state, metrics = stepper.step(state, stepper.batch_on_devices(batch))
                 step += 1
                 monitor.record(step, metrics, waited)
-                signal = stop_request.pending(step)
-                if signal or (offset + step) % run.config.checkpoint_every == 0 or step == schedule.steps:
+                # An epoch's end is saved too, so that being stopped in a long relabelling loses nothing.
+                if step == stop or (offset + step) % run.config.checkpoint_every == 0 or stop_request.seen(step):
                     monitor.catch_up()
                     _save(run, stage, jax.device_get(state), labels, offset + step)
                     monitor.restart_clock()
-                if signal:
-                    raise Interrupted(offset + step, signal)
+                    if signal := stop_request.signal():
+                        raise Interrupted(offset + step, signal)
                 asked = time.perf_counter()
-            monitor.catch_up()
             state = jax.device_get(state)
     monitor.close()
     return state.learner, offset + step
