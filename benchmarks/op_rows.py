@@ -30,7 +30,7 @@ def roi_align_row(rng: np.random.Generator) -> Row:
         pooled, pull_back = jax.vjp(lambda f: ops.roi_align(f, boxes, (24, 8), 1 / 16), features)
         return pooled, pull_back(pooled)[0]
 
-    program, *cost = compiled(jax.jit(both), features, boxes)
+    program, cost = compiled(jax.jit(both), features, boxes)
     source, rois = tensor(features).permute(2, 0, 1)[None].contiguous().requires_grad_(), [tensor(boxes)]
 
     def theirs() -> tuple[torch.Tensor, torch.Tensor]:
@@ -41,24 +41,24 @@ def roi_align_row(rng: np.random.Generator) -> Row:
 
     for a, b in zip(program(features, boxes), theirs(), strict=True):
         check_agreement("ROI-align", a, b)
-    return Row("ROI-align with gradient, 128 boxes on 54x94x1024", lambda: program(features, boxes), theirs, *cost)
+    return Row("ROI-align with gradient, 128 boxes on 54x94x1024", lambda: program(features, boxes), theirs, cost)
 
 
 def proposal_row(rng: np.random.Generator) -> Row:
     boxes, scores = jnp.asarray(_people_boxes(rng, 12000)), jnp.asarray(rng.permutation(12000), jnp.float32)
-    program, *cost = compiled(jax.jit(lambda b, s: ops.nms(b, s, 0.7, 2000)), boxes, scores)
+    program, cost = compiled(jax.jit(lambda b, s: ops.nms(b, s, 0.7, 2000)), boxes, scores)
     inputs = tensor(boxes), tensor(scores)
 
     def theirs() -> torch.Tensor:
         return torchvision.ops.nms(*inputs, 0.7)[:2000]
 
     check_agreement("NMS", program(boxes, scores)[0], theirs(), 1e-9)
-    return Row("Proposal selection, 12,000 to 2,000", lambda: program(boxes, scores), theirs, *cost, rounds=10)
+    return Row("Proposal selection, 12,000 to 2,000", lambda: program(boxes, scores), theirs, cost, rounds=10)
 
 
 def mmd_row(rng: np.random.Generator) -> Row:
-    x, y = ops.unit_vectors(rng.standard_normal((2, 512, 256), np.float32) + np.float32([0, 0.3])[:, None, None])
-    program, *cost = compiled(jax.jit(jax.value_and_grad(ops.mmd2, (0, 1))), x, y)
+    x, y = (ops.unit_vectors(jnp.asarray(rng.normal(mean, 1, (512, 256)))) for mean in (0, 0.3))
+    program, cost = compiled(jax.jit(jax.value_and_grad(ops.mmd2, (0, 1))), x, y)
     a, b = tensor(x).requires_grad_(), tensor(y).requires_grad_()
 
     def theirs() -> tuple[torch.Tensor, ...]:
@@ -68,7 +68,7 @@ def mmd_row(rng: np.random.Generator) -> Row:
         return torch.autograd.grad(kernel_mean(a, a) + kernel_mean(b, b) - 2 * kernel_mean(a, b), (a, b))
 
     check_agreement("MMD", program(x, y)[1][0], theirs()[0])
-    return Row("MMD with gradient, 512 x 256", lambda: program(x, y), theirs, *cost, rounds=30)
+    return Row("MMD with gradient, 512 x 256", lambda: program(x, y), theirs, cost, rounds=30)
 
 
 def backbone_rows(rng: np.random.Generator) -> Iterator[Row]:
@@ -100,13 +100,13 @@ def backbone_rows(rng: np.random.Generator) -> Iterator[Row]:
             reference.train()(inputs).float().square().mean().backward()
         return reference.layer4[2].conv2.weight.grad.permute(2, 3, 1, 0)
 
-    forward, *cost = compiled(jax.jit(lambda v, x: network.apply(v, x, Layout()).pooled), variables, crops)  # type: ignore[union-attr]
+    forward, cost = compiled(jax.jit(lambda v, x: network.apply(v, x, Layout()).pooled), variables, crops)  # type: ignore[union-attr]
     check_agreement("backbone", forward(variables, crops), their_forward())
-    yield Row("ResNet-50 forward, 32 x 256x128", lambda: forward(variables, crops), their_forward, *cost)
-    gradient, *cost = compiled(jax.jit(jax.grad(loss, has_aux=True)), variables, crops)
+    yield Row("ResNet-50 forward, 32 x 256x128", lambda: forward(variables, crops), their_forward, cost)
+    gradient, cost = compiled(jax.jit(jax.grad(loss, has_aux=True)), variables, crops)
     ours = gradient(variables, crops)[0]["params"]["backbone"]["layer4_2"]["conv2"]["kernel"]
     check_agreement("backbone gradient", ours, their_gradient(), 0.2 if DTYPE == "bfloat16" else 0.02)
-    yield Row("ResNet-50 forward and backward, 32 x 256x128", lambda: gradient(variables, crops), their_gradient, *cost)
+    yield Row("ResNet-50 forward and backward, 32 x 256x128", lambda: gradient(variables, crops), their_gradient, cost)
 
 
 def rows() -> Iterator[Row]:

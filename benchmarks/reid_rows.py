@@ -70,14 +70,14 @@ def rows() -> Iterator[Row]:
     reference, their_images = TorchReid(model.variables, classifier), tensor(images)
 
     inputs = jax.device_put((model.variables, images))
-    embed, *cost = compiled(embed_crops, model.network, 0, *inputs)
+    embed, cost = compiled(embed_crops, model.network, 0, *inputs)
     check_agreement("embedding", embed(*inputs)[-1], reference.embed(their_images))
     yield Row(
-        "Re-ID embedding, 64 crops", lambda: embed(*inputs), lambda: reference.embed(their_images), *cost, rounds=2
+        "Re-ID embedding, 64 crops", lambda: embed(*inputs), lambda: reference.embed(their_images), cost, rounds=2
     )
 
     labels = np.arange(2 * _PER_DOMAIN, dtype=np.int32) // 4
-    step, *cost = compiled_step(stage, config, learner, {"images": images, "labels": labels})
+    step, cost = compiled_step(stage, config, learner, {"images": images, "labels": labels})
     optimiser = torch.optim.Adam(reference.parameters(), config.optimiser.learning_rate, weight_decay=5e-4, fused=True)
     their_labels = tensor(labels + np.repeat([_CLASSES, 0], _PER_DOMAIN)).long()  # the target's rows come last
 
@@ -85,4 +85,4 @@ def rows() -> Iterator[Row]:
         return reference.train_step(their_images, their_labels, optimiser)
 
     check_agreement("loss", step()["loss"], theirs())
-    yield Row("Re-ID train step, RDSBN, 64 crops", step, theirs, *cost, rounds=2)
+    yield Row("Re-ID train step, RDSBN, 64 crops", step, theirs, cost, rounds=2)

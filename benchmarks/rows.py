@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -25,6 +25,13 @@ HEADER = (
 )
 
 
+class Cost(NamedTuple):
+    """Of a compiled program."""
+
+    compile_seconds: float
+    gigabytes: float
+
+
 @dataclasses.dataclass(frozen=True)
 class Row:
     """The same work twice. Whoever makes a row has checked that the two agree."""
@@ -32,23 +39,22 @@ class Row:
     name: str
     ours: Callable[[], Any]
     theirs: Callable[[], Any]
-    compile_seconds: float
-    our_gigabytes: float  # the compiled program's arguments, results and scratch space
+    cost: Cost
     rounds: int = 3
 
 
-def compiled(function: Any, *arguments: Any) -> tuple[Any, float, float]:
-    """A jitted function compiled for the arguments, the seconds that took, and its gigabytes."""
+def compiled(function: Any, *arguments: Any) -> tuple[Any, Cost]:
+    """A jitted function compiled for the arguments, and its cost."""
     programs = []
     taken = seconds(lambda: programs.append(function.lower(*arguments).compile()))
-    return programs[0], taken, program_gigabytes(programs[0])
+    return programs[0], Cost(taken, program_gigabytes(programs[0]))
 
 
-def compiled_step(stage: Stage, config: ConfigDict, learner: Learner, batch: Any) -> tuple[Any, float, float]:
+def compiled_step(stage: Stage, config: ConfigDict, learner: Learner, batch: Any) -> tuple[Any, Cost]:
     """The same for a stage's train step, as a function that takes the next step and returns its metrics."""
     stepper = Stepper(stage, config)
     state, batch = stepper.on_devices(stepper.fresh_state(learner)), stepper.batch_on_devices(batch)
-    program, taken, gigabytes = compiled(stepper.step, state, batch)
+    program, cost = compiled(stepper.step, state, batch)
 
     def step() -> Any:
         nonlocal state
@@ -56,7 +62,7 @@ def compiled_step(stage: Stage, config: ConfigDict, learner: Learner, batch: Any
         assert not metrics["failures"]
         return metrics
 
-    return step, taken, gigabytes
+    return step, cost
 
 
 def tensor(array: Any) -> torch.Tensor:
@@ -90,8 +96,8 @@ def measure(row: Row, matrix_rate: float) -> str:
     their_memory = torch.cuda.max_memory_allocated() / 1e9 if ON_GPU else peak_gigabytes() - before
     ours, torchs = best_times([row.ours, theirs], row.rounds)
     share = f"{counter.get_total_flops() / ours / matrix_rate:.0%}" if counter.get_total_flops() else "-"
-    cells = (row.name, _duration(ours), _duration(torchs), f"{torchs / ours:.2f}x", f"{row.compile_seconds:.1f} s")
-    return "| " + " | ".join((*cells, f"{row.our_gigabytes:.2f} GB", f"{their_memory:.2f} GB", share)) + " |"
+    cells = (row.name, _duration(ours), _duration(torchs), f"{torchs / ours:.2f}x", f"{row.cost.compile_seconds:.1f} s")
+    return "| " + " | ".join((*cells, f"{row.cost.gigabytes:.2f} GB", f"{their_memory:.2f} GB", share)) + " |"
 
 
 def _duration(value: float) -> str:

@@ -3,12 +3,15 @@
 python -m benchmarks.search_case
 """
 
+from typing import Any
+
 import jax
 import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
 from benchmarks.measuring import hardware, program_gigabytes
+from input_pipeline.batching import Batch
 from input_pipeline.prepared import PreparedScene
 from psjax.configuration import load_config
 from psjax.recipes import generalise
@@ -19,18 +22,16 @@ _IDENTITIES, _SEQUENCES, _PEOPLE = 10_912, 226, 16
 _FRAME = (848, 1504)  # 1080p after resizing and padding
 
 
-def steadied(variables: Variables) -> Variables:
+def steadied(variables: Variables) -> Any:
     """Scales each residual branch down, which keeps a random ResNet-50 as stable as a trained one."""
     return traverse_util.path_aware_map(lambda path, x: 0.2 * x if path[-2:] == ("bn3", "scale") else x, variables)
 
 
-def paper_size_case(
-    images: int, remat: bool = False
-) -> tuple[ConfigDict, generalise.Generalise, Learner, dict[str, np.ndarray]]:
+def paper_size_case(images: int, remat: bool = False) -> tuple[ConfigDict, generalise.Generalise, Learner, Batch]:
     config = load_config("jta_dg", {"batch_size": str(images), "backbone.weights": "", "remat": str(remat)})
     rng, slots = np.random.default_rng(0), (images, _PEOPLE)
     corners, heights = rng.uniform(0, (1350, 500), (*slots, 2)), rng.uniform(60, 340, (*slots, 1))
-    batch = {
+    batch: Batch = {
         "images": rng.integers(256, size=(images, *_FRAME, 3), dtype=np.uint8),
         "sizes": np.tile(np.array(_FRAME, np.int32), (images, 1)),
         "boxes": np.concatenate([corners, corners + heights * (0.4, 1)], -1).astype(np.float32),

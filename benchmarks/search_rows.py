@@ -15,14 +15,14 @@ from psjax.models.search_network import SearchNetwork
 from psjax.prediction.search_model import detect_padded
 
 
-def _check(network: SearchNetwork, variables: Any, reference: TorchSearch, batch: dict[str, np.ndarray]) -> None:
+def _check(network: SearchNetwork, variables: Any, reference: TorchSearch, batch: dict[str, Any]) -> None:
     """The two sample different RoIs, so they are compared in training mode on fixed ones, in a corner of a frame."""
     images, rois = batch["images"][:1, :320, :480], batch["boxes"][:1] / 3
     layout = Layout(train=True, extents=np.array([images.shape[1:3]]))  # type: ignore[arg-type]
 
     def forward(network: SearchNetwork) -> dict[str, Any]:
         features = network.features(images, layout)
-        outputs = network.describe(features, rois, np.ones(rois.shape[:2], bool), layout)
+        outputs = network.describe(features, rois, jax.numpy.ones(rois.shape[:2], bool), layout)
         return outputs._asdict() | {"anchors": network.score_anchors(features, layout).logits}
 
     ours, _ = jax.jit(lambda v: network.apply(v, method=forward, mutable="batch_stats"))(variables)
@@ -41,15 +41,13 @@ def rows() -> Iterator[Row]:
     _check(model.network, model.variables, reference, batch)
 
     inputs = jax.device_put((model.variables, batch["images"][:1], batch["sizes"][:1]))
-    detect, *cost = compiled(detect_padded, model.network, 0, *inputs)
+    detect, cost = compiled(detect_padded, model.network, 0, *inputs)
     frame = tensor(batch["images"][:1])
-    yield Row(
-        "Search inference, 1080p frame", lambda: detect(*inputs), lambda: reference.detect(frame), *cost, rounds=2
-    )
+    yield Row("Search inference, 1080p frame", lambda: detect(*inputs), lambda: reference.detect(frame), cost, rounds=2)
 
-    step, *cost = compiled_step(stage, config, learner, batch)
+    step, cost = compiled_step(stage, config, learner, batch)
     trained = [parameter for parameter in reference.parameters() if parameter.requires_grad]
     optimiser = torch.optim.SGD(trained, 1e-6, momentum=0.9, weight_decay=config.optimiser.weight_decay)
     tensors = {name: tensor(values) for name, values in batch.items()}
     name = f"Search train step, {config.batch_size} x 1500x843"
-    yield Row(name, step, lambda: reference.train_step(tensors, optimiser), *cost, rounds=2)
+    yield Row(name, step, lambda: reference.train_step(tensors, optimiser), cost, rounds=2)

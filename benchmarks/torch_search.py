@@ -19,7 +19,7 @@ class TorchSearch(nn.Module):
         self.config, detector, weights = config, config.detector, variables["params"]["rpn"]
         self.resnet, self.heads = resnet50(variables, last_stride=2), Heads(variables)
         for frozen in (self.resnet.conv1, self.resnet.bn1):
-            frozen.requires_grad_(False)  # type: ignore[union-attr]
+            frozen.requires_grad_(False)
         anchors = anchor_utils.AnchorGenerator((detector.anchor_sizes,), (detector.anchor_ratios,))
         head = rpn.RPNHead(1024, anchors.num_anchors_per_location()[0])
         for layer, name in ((head.conv[0][0], "conv"), (head.cls_logits, "logits"), (head.bbox_pred, "offsets")):

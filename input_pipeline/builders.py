@@ -18,7 +18,7 @@ from input_pipeline.tensorflow_cpu import tfds
 _Example = tuple[bytes, dict[str, Any]]  # an encoded image and its labels
 
 
-class _LabelledImages(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class _LabelledImages(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     VERSION = tfds.core.Version("1.0.0")  # raise it when what is prepared changes
 
     def __init__(self, records: Sequence[Any], data_dir: Path) -> None:
@@ -46,7 +46,7 @@ class _LabelledImages(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         raise NotImplementedError
 
 
-class Scenes(_LabelledImages, skip_registration=True):
+class Scenes(_LabelledImages, skip_registration=True):  # type: ignore[call-arg]
     """Frames with their boxes clipped and scored by BRISQUE, and identities and sequences numbered from 0."""
 
     def _examples(self) -> Iterator[_Example]:
@@ -71,7 +71,7 @@ class Scenes(_LabelledImages, skip_registration=True):
         return ordered_map(example, zip(scenes, scene_images(scenes), strict=True))
 
 
-class Crops(_LabelledImages, skip_registration=True):
+class Crops(_LabelledImages, skip_registration=True):  # type: ignore[call-arg]
     """Crops with identities numbered from 0, and a digest of each one's pixels."""
 
     def _examples(self) -> Iterator[_Example]:

@@ -28,7 +28,7 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], workers: int | N
 def prefetched(items: Iterable[T]) -> Iterator[T]:
     """Yields `items`, producing the next ones on a thread meanwhile."""
     iterator: Iterator[Any] = iter(items)
-    end = object()
+    end: Any = object()
     for item in ordered_map(lambda _: next(iterator, end), iter(int, 1), workers=1):
         if item is end:
             return

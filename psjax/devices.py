@@ -28,7 +28,7 @@ def compute_dtype(choice: str = "auto") -> str:
 
 def use_compilation_cache() -> None:
     """Keeps compiled programs in psjax's cache, unless JAX already has a place for them."""
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
 
 

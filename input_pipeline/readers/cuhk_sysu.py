@@ -39,6 +39,7 @@ def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
     index_of = {scene.name: index for index, scene in enumerate(scenes)}
 
     folder = root / "annotation/test/train_test"
+    people: Iterator[list[Sighting]]
     if split == "train":
         file = folder / "Train.mat"
         people = (_sightings(cell[0, 0]["scene"]) for cell in read_mat(file, "Train").ravel())

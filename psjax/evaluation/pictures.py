@@ -31,7 +31,7 @@ def match_sheet(
         assert isinstance(records, SceneSet)
         return cut_out(next(scene_images([records.scenes[scene]])), box)
 
-    results = []
+    results: list[tuple[Any, np.ndarray, np.ndarray]] = []
     for ranking in rankings:
         best = _best_rows(ranking.similarity, top)
         right = np.isin(best, ranking.positives)

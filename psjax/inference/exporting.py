@@ -85,7 +85,7 @@ def _reid_plan(model: ReidModel, batch: int) -> _Plan:
 def _search_plan(model: SearchModel, queries: int, portrait: bool) -> _Plan:
     limits = model.preprocessing["min_size"], model.preprocessing["max_size"]
     picture = _test_picture().swapaxes(0, 1) if portrait else _test_picture()
-    image = resize_scene(picture, scene_size(*picture.shape[:2], *limits))
+    image = resize_scene(picture, scene_size(picture.shape[0], picture.shape[1], *limits))
     canvas = np.zeros((*(limits[::-1] if portrait else limits), 3), np.uint8)
     canvas[: image.shape[0], : image.shape[1]] = image
     boxes = np.array([[0.4, 0.3, 0.6, 0.9]] * queries) * np.tile(image.shape[1::-1], 2)

@@ -100,7 +100,7 @@ class SearchNetwork(nn.Module):
     def describe(self, features: jax.Array, rois: jax.Array, valid: jax.Array, layout: Layout) -> RoiOutputs:
         """Runs the head on boxes [N, R, 4]. Those that are not `valid` [N, R] touch no statistic."""
 
-        def align(image_features: jax.Array, boxes: jax.Array, extent: jax.Array) -> jax.Array:
+        def align(image_features: jax.Array, boxes: jax.Array, extent: jax.Array | None) -> jax.Array:
             return roi_align(image_features, boxes, self.roi_size, 1 / TRUNK_STRIDE, extent=extent)
 
         x = jax.vmap(align)(features, rois, layout.strided(TRUNK_STRIDE).extents)

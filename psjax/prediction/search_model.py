@@ -88,8 +88,9 @@ class SearchModel(Model):
         return np.concatenate([np.zeros((0, self.network.embedding_size), np.float32), *parts])[: len(boxes)]
 
     def _fit(self, image: np.ndarray) -> _Input:
-        size = scene_size(*image.shape[:2], self.preprocessing["min_size"], self.preprocessing["max_size"])
-        return self._padded(resize_scene(image, size), image.shape[:2])
+        height, width, _ = image.shape
+        size = scene_size(height, width, self.preprocessing["min_size"], self.preprocessing["max_size"])
+        return self._padded(resize_scene(image, size), (height, width))
 
     def _padded(self, resized: np.ndarray, original_size: Any) -> _Input:
         size = np.array(resized.shape[:2], np.int32)

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 _SGD_MOMENTUM = 0.9
 
 
-def update_direction(options: ConfigDict, decays: Callable[[tuple[str, ...]], bool]) -> optax.GradientTransformation:
+def update_direction(options: ConfigDict, decays: Callable[[tuple[Any, ...]], bool]) -> optax.GradientTransformation:
     """Clipping, weight decay and momentum or Adam, in PyTorch's order."""
 
     def mask(params: Any) -> Any:
