@@ -8,6 +8,8 @@ import numpy as np
 
 from input_pipeline import drawing
 from input_pipeline.datasets import Dataset
+from input_pipeline.errors import InputError
+from input_pipeline.images import clip_boxes
 from input_pipeline.parallel import progress
 from input_pipeline.pixels import crop_images, scene_images
 from input_pipeline.records import UNLABELLED, CropSet, SceneSet
@@ -42,12 +44,21 @@ def read_splits(dataset: Dataset) -> dict[str, SceneSet | CropSet]:
 
 
 def check_images(records: SceneSet | CropSet) -> None:
-    """Decodes every image, so that a missing or truncated one is found now."""
-    if isinstance(records, SceneSet):
-        images, total = scene_images(records.scenes), len(records.scenes)
-    else:
-        images, total = (crop_images([*records.queries, *records.crops]), len(records.queries) + len(records.crops))
-    deque(progress(images, "Checking images", total), maxlen=0)
+    """Decodes every image, so that a missing or truncated one, or a query off its image, is found now."""
+    if isinstance(records, CropSet):
+        crops = [*records.queries, *records.crops]
+        deque(progress(crop_images(crops), "Checking images", len(crops)), maxlen=0)
+        return
+    sizes = [
+        image.shape[:2] for image in progress(scene_images(records.scenes), "Checking images", len(records.scenes))
+    ]
+    for query in records.queries:
+        height, width = sizes[query.scene]
+        if not clip_boxes(query.box[None], height, width)[1].all():
+            raise InputError(
+                f"{records.scenes[query.scene].path}: the query box {query.box.tolist()} lies off the "
+                f"{width}x{height} image. Correct its label."
+            )
 
 
 def sample_sheet(records: SceneSet | CropSet, count: int) -> np.ndarray:

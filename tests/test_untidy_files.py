@@ -100,6 +100,13 @@ def test_truncated_and_missing_images_are_named(tmp_path):
         check_images(records)
 
 
+def test_a_query_off_its_image_is_found_before_any_work(tmp_path):
+    file = native.write_prw(tmp_path)
+    file.write_text(file.read_text().replace("5 1 1 20", "5 900 1 20"))
+    with pytest.raises(InputError, match=r"c1s2_000009\.jpg: the query box .* lies off the 80x60 image"):
+        check_images(Dataset("prw", str(tmp_path)).read("test"))
+
+
 def test_image_modes_read_alike(tmp_path, rng):
     image = rng.integers(256, size=(20, 30, 3), dtype=np.uint8)
     exif = Image.Exif()

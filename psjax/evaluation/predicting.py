@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from input_pipeline.errors import InputError
+from input_pipeline.images import clip_boxes
 from input_pipeline.parallel import progress
 from input_pipeline.pixels import crop_images, scene_images
 from input_pipeline.records import Crop, CropSet, SceneSet
@@ -44,7 +45,8 @@ def _predict_scenes(model: SearchModel, records: SceneSet, branch: int) -> Predi
         images = progress(scene_images([records.scenes[i] for i in indices]), "Embedding queries", len(indices))
         features = [np.zeros((0, model.network.embedding_size), np.float32)]
         for index, image in zip(indices, images, strict=True):
-            features.append(model.embed(image, [records.queries[n].box for n in queries_in[index]], branch))
+            boxes, _ = clip_boxes(np.array([records.queries[n].box for n in queries_in[index]]), *image.shape[:2])
+            features.append(model.embed(image, boxes, branch))
         return {"features": np.concatenate(features)}
 
     predictions = across_processes(detect, range(len(records.scenes)))

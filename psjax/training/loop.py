@@ -1,5 +1,6 @@
 """The loop that trains any stage."""
 
+import contextlib
 import dataclasses
 import logging
 import time
@@ -51,14 +52,14 @@ def train_stage(run: Run, stage: Stage, start: Learner | checkpoints.Checkpoint,
     if step >= schedule.steps:
         return state.learner, offset + step
 
-    log.info("Training %s from step %d to %d. The first step compiles.", stage.name, step, schedule.steps)
     monitor = Monitor(run.writer, stage.name, offset, step, schedule.steps, run.config.log_every)
     share, stop_request = (jax.process_index(), jax.process_count()), StopRequest()
-    while step < schedule.steps:
-        stop = schedule.steps
-        if stage.relabels:
-            stop = min(stop, (step // schedule.epoch_steps + 1) * schedule.epoch_steps)
-        with stop_request.listening():
+    with stop_request.listening(), contextlib.closing(monitor):
+        log.info("Training %s from step %d to %d. The first step compiles.", stage.name, step, schedule.steps)
+        while step < schedule.steps:
+            stop = schedule.steps
+            if stage.relabels:
+                stop = min(stop, (step // schedule.epoch_steps + 1) * schedule.epoch_steps)
             if stage.relabels and step % schedule.epoch_steps == 0:
                 state, labels = _relabel(run, stage, stepper, state, monitor)
             state = stepper.on_devices(state)
@@ -78,7 +79,6 @@ def train_stage(run: Run, stage: Stage, start: Learner | checkpoints.Checkpoint,
                         raise Interrupted(offset + step, signal)
                 asked = time.perf_counter()
             state = jax.device_get(state)
-    monitor.close()
     return state.learner, offset + step
 
 
