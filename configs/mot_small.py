@@ -25,4 +25,5 @@ def get_config() -> ConfigDict:
     config.detector.update(train_candidates=2000, train_proposals=256, test_candidates=2000, test_proposals=100)
     config.detector.update(rois_per_image=32, person_fraction=0.5, background_iou=0.4, roi_size=(12, 6))
     config.detector.update(small_scales=False, box_weight=3.0)
+    config.identity.centre = True  # so few identities leave all embeddings in a narrow cone
     return config

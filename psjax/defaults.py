@@ -83,6 +83,7 @@ def generalise() -> ConfigDict:
             "momentum": 2 / 3,  # w_id in Eq. 3
             "adaptive_weighting": True,  # alpha in Eq. 4
             "queue_size": 5000,  # for people without an identity, if the data has any
+            "centre": False,  # not in the paper: at inference, take the table's mean row off every embedding
         },
         "fidelity": {  # fidelity-adaptive training (FAT), Table 6
             "weighted_detection": True,  # FWDL

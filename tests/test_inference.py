@@ -13,7 +13,7 @@ from input_pipeline.video import Video
 from psjax import InputError
 from psjax.cli import main
 from psjax.prediction import search_model
-from tests.helpers import ROOT, assert_trees_equal, finish, start_python
+from tests.helpers import ROOT, assert_trees_equal, finish, start_python, stored_state, unit
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +34,15 @@ def test_detections_are_in_the_original_pixels_without_padding(model, frame, tmp
     Image.fromarray(frame).convert("RGBA").save(tmp_path / "a.png")
     assert_trees_equal(vars(model.detect(tmp_path / "a.png", 0)), vars(found))
     assert model.detect(frame, threshold=1.1).embeddings.shape == (0, 16)
+
+
+def test_centring_takes_the_tables_mean_row_off_queries_and_detections(model, search_run, frame):
+    rows = stored_state(search_run)["training"]["learner"]["variables"]["lookup_tables"]["identities"]
+    centre = np.mean([row for row in rows if row.any()], 0)
+    variables = model.variables | {"embedding_centre": {"mean": 0 * centre}}
+    plain = search_model.SearchModel(model.network, variables, model.preprocessing, [])
+    for embed in (lambda m: m.embed(frame, [10, 20, 60, 150]), lambda m: m.detect(frame, 0).embeddings):
+        np.testing.assert_allclose(embed(model), unit(embed(plain) - centre), atol=1e-5)
 
 
 def test_any_image_size_works_and_few_shapes_are_compiled(model, rng):

@@ -95,8 +95,7 @@ def _search_plan(model: SearchModel, queries: int, portrait: bool) -> _Plan:
         layout = Layout(extents=size[None])
 
         def describe(network: Any) -> jax.Array:  # the compiler shares the trunk with the detection
-            features = network.features(canvas[None], layout)
-            return network.describe(features, query_boxes[None], np.ones((1, queries), bool), layout).final_embeddings
+            return network.embed(network.features(canvas[None], layout), query_boxes[None], layout)
 
         outputs = found._asdict() | {"query_embeddings": model.network.apply(model.variables, method=describe)}
         return {name: value[0] for name, value in outputs.items()}

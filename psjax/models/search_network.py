@@ -19,6 +19,7 @@ from psjax.ops import boxes as box_ops
 from psjax.ops import global_max_pool, nms, roi_align, unit_vectors
 
 HEAD_BOX_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
+CENTRE = "embedding_centre"  # an optional collection, for inference only: its `mean` is taken off every embedding
 
 _DETECTION_NMS_IOU = 0.4
 _MIN_DETECTION_SIDE = 0.01
@@ -120,6 +121,15 @@ class SearchNetwork(nn.Module):
         )
         return jax.tree.map(lambda output: output.reshape(*valid.shape, *output.shape[1:]), outputs)
 
+    def embed(self, features: jax.Array, boxes: jax.Array, layout: Layout) -> jax.Array:
+        """The unit vectors [N, R, E] of given boxes, for inference."""
+        return self._centred(self.describe(features, boxes, jnp.ones(boxes.shape[:2], bool), layout))
+
+    def _centred(self, outputs: RoiOutputs) -> jax.Array:
+        if not self.has_variable(CENTRE, "mean"):
+            return outputs.final_embeddings
+        return unit_vectors(outputs.final_embeddings - self.get_variable(CENTRE, "mean"))
+
     def _separate_domain(self, x: jax.Array, layout: Layout) -> tuple[jax.Array, jax.Array | None]:
         """RoI maps -> their identity part, and their domain features."""
         if not self.attention:
@@ -146,6 +156,6 @@ class SearchNetwork(nn.Module):
             boxes, jnp.where(valid, outputs.confidence, -jnp.inf)
         )
         fidelity = jnp.ones(valid.shape) if outputs.fidelity is None else outputs.fidelity
-        fields = (boxes, outputs.confidence, outputs.final_embeddings, fidelity)
+        fields = (boxes, outputs.confidence, self._centred(outputs), fidelity)
         boxes, scores, embeddings, fidelity = (jax.vmap(lambda f, k: f[k])(field, kept) for field in fields)
         return PaddedDetections(boxes, scores, embeddings, fidelity, valid)

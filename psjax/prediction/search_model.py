@@ -132,7 +132,5 @@ def _features(network: SearchNetwork, branch: int, variables: Any, images: jax.A
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _describe(
     network: SearchNetwork, branch: int, variables: Any, features: jax.Array, sizes: jax.Array, boxes: jax.Array
-) -> jax.Array:
-    layout, valid = Layout(domains=(branch,), extents=sizes), np.ones(boxes.shape[:2], bool)
-    outputs: Any = network.apply(variables, features, boxes, valid, layout, method="describe")
-    return outputs.final_embeddings
+) -> Any:
+    return network.apply(variables, features, boxes, Layout(domains=(branch,), extents=sizes), method="embed")

@@ -17,11 +17,19 @@ from input_pipeline.scene_batches import SceneAugmentation, SceneBatches
 from psjax import clustering
 from psjax.devices import across_processes
 from psjax.models.conversion import convert
-from psjax.models.search_network import SearchNetwork
+from psjax.models.search_network import CENTRE, SearchNetwork
 from psjax.prediction.search_model import SearchModel
 from psjax.recipes import adaptation
 from psjax.recipes.generalise import search_decays
-from psjax.recipes.search_objective import NO_BRISQUE, empty_tables, search_loss, search_network, search_preprocessing
+from psjax.recipes.search_objective import (
+    NO_BRISQUE,
+    embedding_centre,
+    empty_tables,
+    search_loss,
+    search_network,
+    search_preprocessing,
+    without,
+)
 from psjax.recipes.stage import Labels, Learner, Losses, Relabelling, Schedule, Stage, Variables, follow_student
 from psjax.recipes.starting_point import branch_origins, earlier_run, random_variables, source_names
 
@@ -41,7 +49,8 @@ def starting_point(config: ConfigDict) -> Variables:
     network = adaptation_network(config)
     earlier = earlier_run(config, network, "model")
     origins = branch_origins(earlier.info["model"]["sources"], source_names(config))
-    return convert(earlier.items["model"], random_variables(network, config.seed), origins)
+    model = earlier.items["model"]
+    return model | convert(without(model, CENTRE), random_variables(network, config.seed), origins)
 
 
 def stages(config: ConfigDict, sources: Sequence[Scenes], targets: Sequence[Scenes]) -> list[Stage]:
@@ -66,7 +75,7 @@ class AdaptSearch(Stage):
         has_unlabelled = any((scene.identities == UNLABELLED).any() for scene in self._source_scenes)
         rows = self._first_cluster + _MIN_TARGET_ROWS
         tables = empty_tables(self._config, rows, sequence_count(self._target), has_unlabelled)
-        return Learner(origin | {"lookup_tables": tables}, teacher=origin)
+        return Learner(without(origin, CENTRE) | {"lookup_tables": tables}, teacher=origin)
 
     def relabel(self, learner: Learner, epoch: int) -> Relabelling:
         if epoch == 0:
@@ -108,7 +117,9 @@ class AdaptSearch(Stage):
         return terms, Learner(variables, learner.teacher)
 
     def after_update(self, learner: Learner, step: jax.Array) -> Learner:
-        return follow_student(learner, step, self._config.adapt.teacher_momentum, tuple(learner.teacher))
+        return follow_student(
+            learner, step, self._config.adapt.teacher_momentum, tuple(without(learner.teacher, CENTRE))
+        )
 
     def model(self, learner: Learner) -> SearchModel:
         preprocessing = search_preprocessing(self._config, self._source_scenes)
@@ -124,13 +135,13 @@ class AdaptSearch(Stage):
         batches = SceneBatches([self._target], config.batch_size, plain, config.seed)
         images = ((b["images"], b["sizes"]) for b in batches(range(min(batches.steps_per_epoch, _STATISTICS_BATCHES))))
         teacher = adaptation.with_target_statistics(self._network, learner.teacher, images, 1, "features")
-        return Learner(learner.variables | teacher, teacher)
+        return Learner(learner.variables | without(teacher, CENTRE), teacher)
 
     def _detect(self, learner: Learner, frames: Sequence[int]) -> dict[str, np.ndarray]:
+        """The embeddings are not centred, since they fill the table that training compares with."""
+        model = self.model(Learner({}, without(learner.teacher, CENTRE)))
         images = ordered_map(lambda frame: self._target[frame].image.decoded(), frames)
-        found = list(
-            progress(self.model(learner).detect_all(images, self._config.adapt.doubtful), "Detecting", len(frames))
-        )
+        found = list(progress(model.detect_all(images, self._config.adapt.doubtful), "Detecting", len(frames)))
         fields = {name: np.concatenate([vars(each)[name] for each in found]) for name in vars(found[0])}
         return fields | {"frames": np.repeat(np.array(frames, np.int32), [len(each) for each in found])}
 
@@ -141,7 +152,8 @@ class AdaptSearch(Stage):
         room = room if len(centroids) <= room else 2 * len(centroids)
         rows = np.pad(centroids.astype(np.float32), ((0, room - len(centroids)), (0, 0)))
         tables = tables | {"identities": np.concatenate([tables["identities"][: self._first_cluster], rows])}
-        return Learner(learner.variables | {"lookup_tables": tables}, learner.teacher)
+        teacher = learner.teacher | embedding_centre(self._config, rows)
+        return Learner(learner.variables | {"lookup_tables": tables}, teacher)
 
 
 def pseudo_labelled(scenes: Scenes, labels: Labels) -> Iterator[PreparedScene]:

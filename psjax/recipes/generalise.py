@@ -10,8 +10,16 @@ from input_pipeline.prepared import PreparedScene, identity_count, joined, seque
 from input_pipeline.records import UNLABELLED
 from input_pipeline.scene_batches import SceneAugmentation, SceneBatches
 from psjax.models.conversion import convert
+from psjax.models.search_network import CENTRE
 from psjax.prediction.search_model import SearchModel
-from psjax.recipes.search_objective import empty_tables, search_loss, search_network, search_preprocessing
+from psjax.recipes.search_objective import (
+    embedding_centre,
+    empty_tables,
+    search_loss,
+    search_network,
+    search_preprocessing,
+    without,
+)
 from psjax.recipes.stage import Labels, Learner, Losses, Schedule, Stage, Variables
 from psjax.recipes.starting_point import earlier_run, pretrained_variables, random_variables
 
@@ -19,7 +27,8 @@ from psjax.recipes.starting_point import earlier_run, pretrained_variables, rand
 def starting_point(config: ConfigDict) -> Variables:
     network = search_network(config)
     if config.init_from:
-        return convert(earlier_run(config, network, "model").items["model"], random_variables(network, 0), [[0]])
+        earlier = without(earlier_run(config, network, "model").items["model"], CENTRE)
+        return convert(earlier, random_variables(network, 0), [[0]])
     return pretrained_variables(config, network, config.seed)
 
 
@@ -56,7 +65,8 @@ class Generalise(Stage):
         return terms, Learner(variables)
 
     def model(self, learner: Learner) -> SearchModel:
-        variables = {name: tree for name, tree in learner.variables.items() if name != "lookup_tables"}
+        centre = embedding_centre(self._config, learner.variables["lookup_tables"]["identities"])
+        variables = without(learner.variables, "lookup_tables") | centre
         return SearchModel(self._network, variables, search_preprocessing(self._config, self._scenes), [])
 
     def decays(self, path: tuple[str, ...]) -> bool:

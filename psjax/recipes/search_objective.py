@@ -16,7 +16,7 @@ from psjax.models.lookup_tables import enqueue, update_table
 from psjax.models.mdif import Fusion
 from psjax.models.norms import Layout, NormKind
 from psjax.models.rpn import select_proposals
-from psjax.models.search_network import HEAD_BOX_WEIGHTS, RoiOutputs, SearchNetwork
+from psjax.models.search_network import CENTRE, HEAD_BOX_WEIGHTS, RoiOutputs, SearchNetwork
 from psjax.ops import boxes as box_ops
 from psjax.ops import masked_mean
 from psjax.recipes import search_losses as losses
@@ -66,6 +66,16 @@ def empty_tables(config: ConfigDict, identities: int, sequences: int, has_unlabe
         tables["queue"] = np.zeros((config.identity.queue_size, size), np.float32)
         tables["queue_head"] = np.zeros((), np.int32)
     return tables
+
+
+def without(variables: Variables, collection: str) -> Variables:
+    return {name: tree for name, tree in variables.items() if name != collection}
+
+
+def embedding_centre(config: ConfigDict, rows: np.ndarray) -> Variables:
+    """With `identity.centre`, the collection that holds the mean of the table rows written so far."""
+    written = rows[np.any(rows, axis=1)]
+    return {CENTRE: {"mean": written.mean(0)}} if config.identity.centre and len(written) > 1 else {}
 
 
 def search_loss(

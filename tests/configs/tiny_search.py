@@ -11,5 +11,5 @@ def get_config():
     config.optimiser.update(name="sgd", learning_rate=0.001)
     config.detector.update(anchor_sizes=(20, 36), train_candidates=32, train_proposals=16, test_candidates=32)
     config.detector.update(test_proposals=8, rois_per_image=16, roi_size=(4, 2))
-    config.identity.embedding_size = 16
+    config.identity.update(embedding_size=16, centre=True)
     return config
