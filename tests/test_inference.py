@@ -45,6 +45,12 @@ def test_centring_takes_the_tables_mean_row_off_queries_and_detections(model, se
         np.testing.assert_allclose(embed(model), unit(embed(plain) - centre), atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(130, 50, 3), (1, 1), (3, 900, 4)])
+def test_a_tight_crop_of_any_shape_gives_one_unit_vector(model, rng, shape):
+    embedding = model.embed(rng.integers(256, size=shape, dtype=np.uint8))
+    assert embedding.shape == (1, 16) and np.linalg.norm(embedding) == pytest.approx(1, abs=1e-5)
+
+
 def test_any_image_size_works_and_few_shapes_are_compiled(model, rng):
     assert model.detect(np.zeros((1, 900), np.uint8), 0).boxes.shape[1] == 4
     sizes = (search_model.scene_size(*size, 900, 1500) for size in rng.integers(1, 4000, (3000, 2)).tolist())

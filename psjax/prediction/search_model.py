@@ -10,7 +10,7 @@ import cv2
 import jax
 import numpy as np
 
-from input_pipeline.images import clip_boxes, resize_scene, scene_size
+from input_pipeline.images import clip_boxes, resize_crop, resize_scene, scene_size
 from psjax.models.norms import Layout
 from psjax.models.resnet import TRUNK_STRIDE
 from psjax.models.search_network import PaddedDetections, SearchNetwork
@@ -18,6 +18,8 @@ from psjax.prediction.base import ImageLike, Model, as_image, checked_boxes
 
 SCORE_THRESHOLD = 0.5
 _BOXES_AT_ONCE = 16
+# An embedding depends on the person's size in the frame, which a crop does not tell: these are averaged.
+_CROP_HEIGHTS = (1 / 6, 1 / 3, 2 / 3)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +78,8 @@ class SearchModel(Model):
         """Unit vectors [N, E] of the boxes [N, 4] in a scene. Without boxes, the image is one tight crop."""
         image = as_image(image)
         if boxes is None:
-            return self._embed(*self._crop_as_scene(image), branch)
+            total = np.sum([self._embed(*self._crop_as_scene(image, share), branch) for share in _CROP_HEIGHTS], 0)
+            return total / np.linalg.norm(total)
         fitted = self._fit(image)
         return self._embed(fitted, checked_boxes(boxes, image) * fitted.scale, branch)
 
@@ -88,30 +91,30 @@ class SearchModel(Model):
         return np.concatenate([np.zeros((0, self.network.embedding_size), np.float32), *parts])[: len(boxes)]
 
     def _fit(self, image: np.ndarray) -> _Input:
-        height, width, _ = image.shape
-        size = scene_size(height, width, self.preprocessing["min_size"], self.preprocessing["max_size"])
-        return self._padded(resize_scene(image, size), (height, width))
+        (height, width, _), limits = image.shape, (self.preprocessing["min_size"], self.preprocessing["max_size"])
+        size = scene_size(height, width, *limits)
+        return _on_canvas(resize_scene(image, size), canvas_size(np.array(size), *limits), (height, width))
 
-    def _padded(self, resized: np.ndarray, original_size: Any) -> _Input:
-        size = np.array(resized.shape[:2], np.int32)
-        below, right = canvas_size(size, self.preprocessing["min_size"], self.preprocessing["max_size"]) - size
-        return _Input(cv2.copyMakeBorder(resized, 0, below, 0, right, cv2.BORDER_CONSTANT), size, original_size)
-
-    def _crop_as_scene(self, crop: np.ndarray) -> tuple[_Input, np.ndarray]:
-        """Scales a crop to the height that people had in training, and surrounds it with its own edges."""
-        height = self.preprocessing["person_height"]
-        width = int(np.clip(round(crop.shape[1] * height / crop.shape[0]), 1, 2 * height))
-        margin = height // 4
-        resized = cv2.resize(
-            crop, (width, height), interpolation=cv2.INTER_AREA if len(crop) > height else cv2.INTER_LINEAR
+    def _crop_as_scene(self, crop: np.ndarray, share: float) -> tuple[_Input, np.ndarray]:
+        """Scales a crop to a share of a frame's height, and surrounds it with its own edges."""
+        side = self.preprocessing["min_size"]
+        height = max(int(share * side), 1)
+        width, margin = int(np.clip(round(crop.shape[1] * height / crop.shape[0]), 1, height)), height // 4
+        scene = cv2.copyMakeBorder(
+            resize_crop(crop, (height, width)), margin, margin, margin, margin, cv2.BORDER_REPLICATE
         )
-        scene = cv2.copyMakeBorder(resized, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
         box = np.array([[margin, margin, margin + width, margin + height]], np.float32)
-        return self._padded(scene, scene.shape[:2]), box
+        return _on_canvas(scene, np.array([side, side]), scene.shape[:2]), box
+
+
+def _on_canvas(image: np.ndarray, canvas: np.ndarray, original_size: Any) -> _Input:
+    size = np.array(image.shape[:2], np.int32)
+    below, right = canvas - size
+    return _Input(cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT), size, original_size)
 
 
 def canvas_size(size: np.ndarray, min_size: int, max_size: int) -> np.ndarray:
-    """Rounds a resized image's (height, width) up to one of a few dozen shapes. Padding changes no result."""
+    """Rounds a resized image's (height, width) up to one of at most 15 shapes. Padding changes no result."""
     grid = np.concatenate([np.linspace(0, min_size, 5)[1:], np.linspace(min_size, max_size, 5)[1:]])
     grid = (np.ceil(grid / TRUNK_STRIDE) * TRUNK_STRIDE).astype(int)
     return np.maximum(grid[np.minimum(np.searchsorted(grid, size), len(grid) - 1)], size)

@@ -122,8 +122,9 @@ class AdaptSearch(Stage):
         )
 
     def model(self, learner: Learner) -> SearchModel:
-        preprocessing = search_preprocessing(self._config, self._source_scenes)
-        return SearchModel(self._network, learner.teacher, preprocessing, source_names(self._config))
+        return SearchModel(
+            self._network, learner.teacher, search_preprocessing(self._config), source_names(self._config)
+        )
 
     def decays(self, path: tuple[str, ...]) -> bool:
         return search_decays(self._config, path)

@@ -67,7 +67,7 @@ class Generalise(Stage):
     def model(self, learner: Learner) -> SearchModel:
         centre = embedding_centre(self._config, learner.variables["lookup_tables"]["identities"])
         variables = without(learner.variables, "lookup_tables") | centre
-        return SearchModel(self._network, variables, search_preprocessing(self._config, self._scenes), [])
+        return SearchModel(self._network, variables, search_preprocessing(self._config), [])
 
     def decays(self, path: tuple[str, ...]) -> bool:
         return search_decays(self._config, path)

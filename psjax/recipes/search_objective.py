@@ -1,6 +1,5 @@
 """The search network of a config, its lookup tables, and its whole loss on a batch of scenes."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -9,8 +8,6 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from input_pipeline.batching import Batch
-from input_pipeline.images import scene_size
-from input_pipeline.prepared import PreparedScene
 from input_pipeline.records import UNLABELLED
 from psjax.models.lookup_tables import enqueue, update_table
 from psjax.models.mdif import Fusion
@@ -48,12 +45,8 @@ def search_network(config: ConfigDict, norm: NormKind = NormKind(), fusion: Fusi
     )
 
 
-def search_preprocessing(config: ConfigDict, scenes: Sequence[PreparedScene]) -> dict[str, int]:
-    """The image sizes, and the median height of a person as the network sees them."""
-    limits = config.images.min_size, config.images.max_size
-    heights = [(s.boxes[:, 3] - s.boxes[:, 1]) * scene_size(*s.size, *limits)[0] / s.size[0] for s in scenes]
-    person_height = max(round(float(np.median(np.concatenate(heights)))), 16)
-    return {"min_size": limits[0], "max_size": limits[1], "person_height": person_height}
+def search_preprocessing(config: ConfigDict) -> dict[str, int]:
+    return {"min_size": config.images.min_size, "max_size": config.images.max_size}
 
 
 def empty_tables(config: ConfigDict, identities: int, sequences: int, has_unlabelled: bool) -> Variables:
