@@ -1,1 +1,1 @@
-"""Speed, memory and survival, measured. docs/performance.md has the commands and the results."""
+"""Speed and memory, measured. docs/performance.md has the commands and the results."""

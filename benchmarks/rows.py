@@ -7,13 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import torch
-from ml_collections import ConfigDict
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.measuring import best_times, peak_gigabytes, program_gigabytes, reset_peak, seconds
 from psjax.devices import compute_dtype
-from psjax.recipes.stage import Learner, Stage
-from psjax.training.step import Stepper
 
 ON_GPU = jax.default_backend() == "gpu"
 DEVICE = "cuda" if ON_GPU else "cpu"
@@ -48,21 +45,6 @@ def compiled(function: Any, *arguments: Any) -> tuple[Any, Cost]:
     programs = []
     taken = seconds(lambda: programs.append(function.lower(*arguments).compile()))
     return programs[0], Cost(taken, program_gigabytes(programs[0]))
-
-
-def compiled_step(stage: Stage, config: ConfigDict, learner: Learner, batch: Any) -> tuple[Any, Cost]:
-    """The same for a stage's train step, as a function that takes the next step and returns its metrics."""
-    stepper = Stepper(stage, config)
-    state, batch = stepper.on_devices(stepper.fresh_state(learner)), stepper.batch_on_devices(batch)
-    program, cost = compiled(stepper.step, state, batch)
-
-    def step() -> Any:
-        nonlocal state
-        state, metrics = jax.block_until_ready(program(state, batch))
-        assert not metrics["failures"]
-        return metrics
-
-    return step, cost
 
 
 def tensor(array: Any) -> torch.Tensor:
