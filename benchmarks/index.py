@@ -36,13 +36,17 @@ def time_query(folder: Path) -> None:
         in_memory = np.array(store.arrays()[1])
     query = in_memory[123_456]
 
-    def search() -> None:
-        with IndexStore(folder) as store:
-            assert len(best_hits(store, query, 10)) == 10
+    def open_and_search() -> None:
+        with IndexStore(folder) as fresh:
+            assert len(best_hits(fresh, query, 10)) == 10
 
-    ours, bare = best_times([search, lambda: in_memory @ query], 7)
-    print(f"{len(in_memory):,} detections: opening the index and searching it, {ours * 1e3:.0f} ms")
-    print(f"a bare product in memory, {bare * 1e3:.0f} ms: {ours / bare:.2f} times")
+    with IndexStore(folder) as store:
+        warm, cold, bare = best_times(
+            [lambda: best_hits(store, query, 10), open_and_search, lambda: in_memory @ query], 7
+        )
+    print(f"{len(in_memory):,} detections; a bare product in memory: {bare * 1e3:.0f} ms")
+    print(f"a query of an open index: {warm * 1e3:.0f} ms, {warm / bare:.2f} times that")
+    print(f"with opening and mapping the index: {cold * 1e3:.0f} ms, {cold / bare:.2f} times that")
 
 
 def _index(run: Path, video: Path, out: Path) -> tuple[float, float]:

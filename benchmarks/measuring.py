@@ -25,15 +25,10 @@ def best_times(works: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
 
 
 def peak_gigabytes() -> float:
-    """The most memory that this process has held since it began, or on Linux since `reset_peak`."""
+    """The most memory that this process has held. Linux's rusage would count its parent's too."""
     if sys.platform == "linux":
         return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
-
-
-def reset_peak() -> None:
-    if sys.platform == "linux":
-        Path("/proc/self/clear_refs").write_text("5")
 
 
 def program_gigabytes(program: Any) -> float:

@@ -9,17 +9,13 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.measuring import best_times, peak_gigabytes, program_gigabytes, reset_peak, seconds
+from benchmarks.measuring import best_times, program_gigabytes, seconds
 from psjax.devices import compute_dtype
 
 ON_GPU = jax.default_backend() == "gpu"
 DEVICE = "cuda" if ON_GPU else "cpu"
 DTYPE = compute_dtype()
-HEADER = (
-    "| Row | psjax | PyTorch | Speed-up | Compiling | psjax memory | PyTorch memory | Matrix rate |\n"
-    + "|---" * 8
-    + "|"
-)
+HEADER = "| Row | psjax | PyTorch | Speed-up | Compiling | psjax memory | Matrix rate |\n" + "|---" * 7 + "|"
 
 
 class Cost(NamedTuple):
@@ -71,15 +67,12 @@ def measure(row: Row, matrix_rate: float) -> str:
         if ON_GPU:
             torch.cuda.synchronize()
 
-    torch.cuda.reset_peak_memory_stats() if ON_GPU else reset_peak()
-    before = peak_gigabytes()
     with FlopCounterMode(display=False) as counter:  # this is also PyTorch's warm-up
         theirs()
-    their_memory = torch.cuda.max_memory_allocated() / 1e9 if ON_GPU else peak_gigabytes() - before
     ours, torchs = best_times([row.ours, theirs], row.rounds)
     share = f"{counter.get_total_flops() / ours / matrix_rate:.0%}" if counter.get_total_flops() else "-"
     cells = (row.name, _duration(ours), _duration(torchs), f"{torchs / ours:.2f}x", f"{row.cost.compile_seconds:.1f} s")
-    return "| " + " | ".join((*cells, f"{row.cost.gigabytes:.2f} GB", f"{their_memory:.2f} GB", share)) + " |"
+    return "| " + " | ".join((*cells, f"{row.cost.gigabytes:.2f} GB", share)) + " |"
 
 
 def _duration(value: float) -> str:

@@ -83,6 +83,7 @@ class IndexStore:
         except sqlite3.DatabaseError as error:
             raise self._damaged("catalogue.sqlite") from error
         self._committed = self.size
+        self._mapped: tuple[np.ndarray, np.ndarray] | None = None
         for name, dtype in self._types.items():
             if self.size and not (
                 self._file(name).is_file() and self._file(name).stat().st_size >= self.size * dtype.itemsize
@@ -97,13 +98,13 @@ class IndexStore:
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """The committed rows [N] and embeddings [N, E], mapped and not read."""
-        rows, embeddings = (
-            np.asarray(np.memmap(self._file(name), dtype, "r", shape=self._committed))
-            if self._committed
-            else np.zeros(0, dtype)
-            for name, dtype in self._types.items()
-        )
-        return rows, embeddings
+        self._mapped = self._mapped or (self._map("rows"), self._map("embeddings"))
+        return self._mapped
+
+    def _map(self, name: str) -> np.ndarray:
+        if not self._committed:
+            return np.zeros(0, self._types[name])
+        return np.asarray(np.memmap(self._file(name), self._types[name], "r", shape=self._committed))
 
     def source(self, source_id: int) -> Source:
         return self._sources("id = ?", source_id)[0]
@@ -157,7 +158,7 @@ class IndexStore:
             self._pending[name].clear()
         self._catalogue.execute("UPDATE state SET generation = ?, rows = ?", (self._generation, self.size))
         self._catalogue.commit()
-        self._committed = self.size
+        self._committed, self._mapped = self.size, None
 
     def compact(self) -> None:
         """Commits, then rewrites the arrays without dead rows if there are any."""

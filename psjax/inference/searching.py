@@ -79,27 +79,41 @@ def _rows_of(source: Source, rows: np.ndarray) -> np.ndarray:
 def _sighting(seed: int, source: Source, rows: np.ndarray, embeddings: np.ndarray, similarity: np.ndarray) -> list[int]:
     """Follows a person from row `seed` both ways in time, through the rows that no better hit has taken."""
     own = _rows_of(source, rows)
-    frames, members = rows["frame"][own], [seed]
-    for direction in (1, -1):
-        last, frame = seed, rows["frame"][seed]
-        while (
-            0
-            <= (place := np.searchsorted(frames, frame, "right" if direction > 0 else "left") - (direction < 0))
-            < len(own)
-        ):
-            frame = frames[place]
-            seconds = abs(rows["seconds"][own[place]] - rows["seconds"][last])
-            if seconds > _MAX_GAP_SECONDS and abs(frame - rows["frame"][last]) > 2 * source.stride:
+    frames = rows["frame"][own]
+    starts = np.flatnonzero(np.diff(frames, prepend=STILL))  # of each frame that has detections
+    bounds, numbers, times = (
+        [*starts.tolist(), len(own)],
+        frames[starts].tolist(),
+        rows["seconds"][own[starts]].tolist(),
+    )
+    first, members = numbers.index(rows["frame"][seed]), [seed]
+    for places in (range(first + 1, len(numbers)), range(first - 1, -1, -1)):
+        last, seen = seed, first
+        for place in places:
+            seconds, distance = abs(times[place] - times[seen]), abs(numbers[place] - numbers[seen])
+            if seconds > _MAX_GAP_SECONDS and distance > 2 * source.stride:
                 break
-            here = own[np.searchsorted(frames, frame) : np.searchsorted(frames, frame, "right")]
-            cosines = np.maximum(embeddings[here] @ embeddings[last], embeddings[here] @ embeddings[seed])
-            overlaps = iou(rows["box"][here], rows["box"][last])
-            needed = np.where(overlaps >= _SAME_PLACE_IOU, _ALIKE_COSINE, _SAME_COSINE)
-            continues = (cosines >= needed) & (similarity[here] > -np.inf)
-            if continues.any():
-                last = int(here[np.where(continues, cosines + overlaps / 4, -np.inf).argmax()])
+            here = own[bounds[place] : bounds[place + 1]]
+            looks = embeddings[here]
+            cosines = np.maximum(looks @ embeddings[last], looks @ embeddings[seed])
+            pairs = zip(here.tolist(), cosines.tolist(), strict=True)
+            alike = {row: cosine for row, cosine in pairs if cosine >= _ALIKE_COSINE and similarity[row] > -np.inf}
+            if (following := _continuation(alike, rows["box"], last)) is not None:
+                last, seen = following, place
                 members.append(last)
     return members
+
+
+def _continuation(alike: dict[int, float], boxes: np.ndarray, last: int) -> int | None:
+    """Of a frame's rows that look alike, with their cosines, the one that continues row `last`, if any."""
+    if len(alike) <= 1 and min(alike.values(), default=1) >= _SAME_COSINE:  # the usual case needs no geometry
+        return next(iter(alike), None)
+    merits = {
+        row: cosine + overlap / 4
+        for (row, cosine), overlap in zip(alike.items(), iou(boxes[list(alike)], boxes[last]).tolist(), strict=True)
+        if cosine >= _SAME_COSINE or overlap >= _SAME_PLACE_IOU
+    }
+    return max(merits, key=merits.__getitem__, default=None)
 
 
 def _hit(source: Source, members: np.ndarray, similarity: float) -> Hit:
