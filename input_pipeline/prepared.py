@@ -57,12 +57,9 @@ class PreparedCrops:
     cameras: np.ndarray  # [N]
 
 
-def prepare_scenes(scenes: Sequence[Scene], labelled: bool = True) -> list[PreparedScene]:
-    """Without `labelled`, only the images are taken."""
+def prepare_scenes(scenes: Sequence[Scene]) -> list[PreparedScene]:
     from input_pipeline.builders import Scenes
 
-    if not labelled:
-        scenes = [Scene(scene.name, scene.path, sequence=scene.sequence, frame=scene.frame) for scene in scenes]
     images, labels = _prepare(Scenes, scenes)
     if off_image := sum(label["off_image"] for label in labels):
         log.info("Left out: %d boxes without area on the image", off_image)

@@ -77,6 +77,7 @@ class ReadOptions:
     jta_stride: int = 10  # training frames of JTA
     footage_stride: int = 10  # frames of unlabelled videos
     gallery_size: int = 100  # of CUHK-SYSU; -1 is every test image
+    labels: bool = True  # false lists the scenes alone, so that labels may be broken or missing
 
 
 def sightings(scenes: Sequence[Scene]) -> dict[int, dict[int, np.ndarray]]:

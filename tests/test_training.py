@@ -149,7 +149,9 @@ def test_removing_or_scrambling_the_targets_labels_changes_nothing(adapt_run, wo
             [row[0], row[1] + 7 * row[0], row[2], *rng.uniform(0, 99, 2), *row[5:]]
             for row in json.loads(file.read_text())
         ]
-        file.write_text(json.dumps(rows if scramble else []))
+        file.write_text(json.dumps(rows))
+    if not scramble:
+        shutil.rmtree(target / "annotations")
     assert main(train_arguments("adapt", tmp_path / "run", data__target=f"jta:{target}")) == 0
     assert_trees_equal(stored_state(tmp_path / "run"), stored_state(adapt_run))
 

@@ -10,6 +10,8 @@ from input_pipeline.datasets import Dataset
 from input_pipeline.errors import InputError
 from input_pipeline.images import read_image
 from input_pipeline.inspection import check_images
+from input_pipeline.readers import tables
+from input_pipeline.records import ReadOptions
 from tests import native_formats as native
 
 WRITERS = {
@@ -27,6 +29,8 @@ HABITS = {
     "stray_spaces": lambda text, kind: text.replace(",", " , ").replace("\n", " \t\n  "),
     "floats": lambda text, kind: re.sub(r"(?<![\w./])(\d+)(?![\w./])", r"\1.0", text),
     "header": lambda text, kind: f"{HEADERS[kind]}\n{text}" if kind in HEADERS else text,
+    "semicolons": lambda text, kind: text.replace(",", ";") if kind == "mot" else text,
+    "tabs": lambda text, kind: text.replace("," if kind == "mot" else " ", "\t").replace("red\t", "red "),
     "no_last_newline": lambda text, kind: text.rstrip(),
 }
 
@@ -66,7 +70,10 @@ def test_each_habit_and_random_mixtures_read_like_the_clean_file(tmp_path, rng, 
         ("mot", "3,7,", "9,7,", "line 4: frame 9 has no image"),
         ("mot", "3,7,", "3,7.5,", "line 4: column 2 should be a whole number"),
         ("mot", "40,0,9,9,0", "40,0,NaN,9,0", "line 5: column 5"),
-        ("mot", ",", ";", "line 1: expected frame, id"),
+        ("mot", ",", "|", "line 1: expected frame, id"),
+        ("mot", "1,7,10,5,20,40,1,1,1", "1;7;10,5;5;20;40;1;1;1", "line 1: column 3 should be a finite number"),
+        ("jta", "[7, 77, 3,", '[7, "n/a", 3,', "row 63: expected one list of rows"),
+        ("coco", '"name": "dog"', '"name": null', "category 2: has no name"),
         ("prw", "c1s2_000009", "c9s9_000009", "line 2: c9s9_000009 is not a frame"),
         ("prw", "5 1 1 20", "5 1 1 -20", "line 2: the box has a negative size"),
         ("prw", "5 1 1 20", "5 1 20", "line 2: expected id, x"),
@@ -87,6 +94,55 @@ def test_broken_annotations_are_named(tmp_path, kind, old, new, message):
     file.write_text(file.read_text().replace(old, new))
     with pytest.raises(InputError, match=f"{file.name}.*{message}"):
         content(kind, tmp_path)
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_an_empty_file_is_not_a_set_without_people(tmp_path, kind):
+    file = WRITERS[kind](tmp_path)
+    file.write_text(HEADERS.get(kind, "") + "\n")
+    with pytest.raises(InputError, match=file.name):
+        content(kind, tmp_path)
+
+
+def test_a_mot_file_that_lost_a_column_is_refused(tmp_path):
+    file = native.write_mot(tmp_path)
+    file.write_text(re.sub(r"[^,]+\n", "\n", file.read_text()))
+    with pytest.raises(InputError, match="line 1: has 8 fields"):
+        content("mot", tmp_path)
+
+
+def test_jta_reads_the_same_in_blocks_and_counts_rows_and_lines_across_them(tmp_path, monkeypatch):
+    file = native.write_jta(tmp_path)
+    clean, expected = file.read_text(), content("jta", tmp_path)
+    monkeypatch.setattr(tables, "_BLOCK_CHARACTERS", 500)
+    assert content("jta", tmp_path) == expected
+    for fault, message in (("NaN", "row 63: needs finite"), ("?", "line 63: not valid JSON")):
+        file.write_text(clean.replace("[7, 77, 3,", f"[7, 77, {fault},"))
+        with pytest.raises(InputError, match=message):
+            content("jta", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "labels"),
+    [("mot", "S/gt/*"), ("prw", "annotations/*"), ("jta", "annotations/train/*"), ("coco", "*.json")],
+)
+def test_a_target_is_listed_alike_with_its_labels_broken_or_gone(tmp_path, kind, labels):
+    def listed(**options):
+        scenes = Dataset(kind, str(tmp_path)).read("train", ReadOptions(**options)).scenes
+        return [(scene.name, scene.path, scene.sequence, scene.frame) for scene in scenes], scenes
+
+    WRITERS[kind](tmp_path)
+    expected, _ = listed()
+    for change in ("broken", "gone"):
+        for file in tmp_path.glob(labels):
+            if kind == "coco":  # the file also lists the images
+                file.write_text(file.read_text().replace('"bbox"' if change == "broken" else '"annotations"', '"x"'))
+            elif change == "broken":
+                file.write_text("no labels")
+            else:
+                file.unlink()
+        found, scenes = listed(labels=False)
+        assert found == expected and found and not any(len(scene.boxes) + len(scene.ignored) for scene in scenes)
 
 
 def test_truncated_and_missing_images_are_named(tmp_path):

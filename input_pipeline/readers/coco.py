@@ -1,5 +1,6 @@
 """COCO JSON with an optional `person_id` per box: the format for your own labels."""
 
+import dataclasses
 import math
 from collections import Counter, defaultdict
 from pathlib import Path, PureWindowsPath
@@ -26,7 +27,10 @@ def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
     file = _annotation_file(root, split)
     document = read_json(file)
     try:
-        scenes, left_out = _read_scenes(file, document)
+        images = _listed_images(file, document)
+        if not options.labels:
+            return SceneSet(list(images.values()))
+        scenes, left_out = _labelled(images, file, document)
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{file}: not COCO ({error!r}). It needs `images` with id and file_name, and `annotations` with "
@@ -48,11 +52,25 @@ def _key(value: Any) -> str:
     return str(value).strip().removesuffix(".0")
 
 
-def _read_scenes(file: Path, document: dict[str, Any]) -> tuple[list[Scene], Counter[str]]:
-    images = {_key(image["id"]): image for image in document["images"]}
-    if len(images) < len(document["images"]) or len({i["file_name"] for i in images.values()}) < len(images):
+def _listed_images(file: Path, document: dict[str, Any]) -> dict[str, Scene]:
+    """Each image by its id, without people."""
+    scenes = {}
+    for image in document["images"]:
+        name = PureWindowsPath(image["file_name"].strip()).as_posix()
+        places = [file.parent / name, file.parent / "images" / name, file.parent.parent / "images" / name]
+        path = next((place for place in places if place.is_file()), places[0])
+        scenes[_key(image["id"])] = Scene(name, path, sequence=_key(image.get("camera", "")))
+    if len({scene.name for scene in scenes.values()}) < len(document["images"]):
         raise InputError(f"{file}: two images have the same id or file_name. Give each its own.")
-    categories = {_key(entry["id"]): entry["name"].strip().lower() for entry in document.get("categories", [])}
+    return scenes
+
+
+def _labelled(images: dict[str, Scene], file: Path, document: dict[str, Any]) -> tuple[list[Scene], Counter[str]]:
+    categories = {}
+    for number, entry in enumerate(document.get("categories", []), 1):
+        if not isinstance(entry.get("name"), str):
+            raise InputError(f"{file}, category {number}: has no name. Give it one, such as person.")
+        categories[_key(entry["id"])] = entry["name"].strip().lower()
     of_people = {key for key, name in categories.items() if name in _PERSON_CATEGORIES or len(categories) == 1}
     if categories and not of_people:
         raise InputError(f"{file}: no category is named person. Rename the one that marks people.")
@@ -75,20 +93,15 @@ def _read_scenes(file: Path, document: dict[str, Any]) -> tuple[list[Scene], Cou
             person = _key(annotation.get("person_id", annotation.get("attributes", {}).get("person_id")))
             unknown = person in ("None", "") or person.startswith("-")
             people[image].append((box, UNLABELLED if unknown else identities.setdefault(person, len(identities))))
-    scenes = []
-    for key, image in images.items():
-        name = PureWindowsPath(image["file_name"].strip()).as_posix()
-        places = [file.parent / name, file.parent / "images" / name, file.parent.parent / "images" / name]
-        scenes.append(
-            Scene(
-                name,
-                next((place for place in places if place.is_file()), places[0]),
-                np.array([box for box, _ in people[key]], np.float32).reshape(-1, 4),
-                np.array([identity for _, identity in people[key]], np.int64),
-                _key(image.get("camera", "")),
-                ignored=np.array(crowds[key], np.float32).reshape(-1, 4),
-            )
+    scenes = [
+        dataclasses.replace(
+            scene,
+            boxes=np.array([box for box, _ in people[key]], np.float32).reshape(-1, 4),
+            identities=np.array([identity for _, identity in people[key]], np.int64),
+            ignored=np.array(crowds[key], np.float32).reshape(-1, 4),
         )
+        for key, scene in images.items()
+    ]
     return scenes, left_out
 
 

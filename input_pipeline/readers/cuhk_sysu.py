@@ -26,16 +26,18 @@ def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
     if options.gallery_size not in GALLERY_SIZES:
         raise InputError(f"CUHK-SYSU has no gallery of {options.gallery_size}. Choose one of {GALLERY_SIZES}.")
     test_names = {cell.item() for cell in read_mat(root / "annotation/pool.mat", "pool").ravel()}
+    listed = {image["imname"].item(): image for image in read_mat(root / "annotation/Images.mat", "Img").ravel()}
+    names = [name for name in listed if (name in test_names) == (split == "test")]
+    if not options.labels:
+        return SceneSet([Scene(name, root / "Image/SSM" / name) for name in names])
     scenes: list[Scene] = []
     left_out: Counter[str] = Counter()
-    for image in read_mat(root / "annotation/Images.mat", "Img").ravel():
-        name = image["imname"].item()
-        if (name in test_names) == (split == "test"):
-            boxes = np.array([_corners(box["idlocate"]) for box in image["box"].ravel()]).reshape(-1, 4)
-            has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
-            left_out["boxes without area"] += int((~has_area).sum())
-            identities = np.full(has_area.sum(), UNLABELLED, np.int64)
-            scenes.append(Scene(name, root / "Image/SSM" / name, boxes[has_area], identities))
+    for name in names:
+        boxes = np.array([_corners(box["idlocate"]) for box in listed[name]["box"].ravel()]).reshape(-1, 4)
+        has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
+        left_out["boxes without area"] += int((~has_area).sum())
+        identities = np.full(has_area.sum(), UNLABELLED, np.int64)
+        scenes.append(Scene(name, root / "Image/SSM" / name, boxes[has_area], identities))
     index_of = {scene.name: index for index, scene in enumerate(scenes)}
 
     folder = root / "annotation/test/train_test"

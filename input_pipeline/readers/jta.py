@@ -2,14 +2,15 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from input_pipeline.errors import InputError
-from input_pipeline.files import files_in
+from input_pipeline.files import children, files_in
 from input_pipeline.images import clip_boxes, read_image
 from input_pipeline.parallel import progress
-from input_pipeline.readers.tables import read_json
+from input_pipeline.readers.tables import read_json_rows
 from input_pipeline.records import ReadOptions, Scene, SceneSet, middle_sighting_queries
 from input_pipeline.video import Video
 
@@ -20,13 +21,20 @@ JOINTS = 22
 TEST_STRIDE = 6
 MAX_OCCLUDED_JOINTS = 12
 _PADDING = np.array([0.05, 0.075])  # of the joints' width and height, on each side, as in the JTA toolkit
+_COLUMNS = 10
 _FRAME, _PERSON, _JOINT, _X, _Y, _OCCLUDED = 0, 1, 2, 3, 4, 8
 
 _Source = tuple[Path, int | None]  # an image, or a video and a frame of it
 
 
 def matches(root: Path) -> bool:
-    return bool(files_in(root / "annotations/train", {".json"}))
+    return bool(_sequences(root))
+
+
+def _sequences(root: Path) -> list[str]:
+    """Those that have labels; if none has, those that have frames or a video."""
+    places = (files_in(root / "annotations/train", {".json"}), children(root / "frames/train"))
+    return [entry.stem for entry in next(filter(None, places), files_in(root / "videos/train", {".mp4"}))]
 
 
 def held_out_count(sequences: int) -> int:
@@ -35,16 +43,18 @@ def held_out_count(sequences: int) -> int:
 
 
 def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
-    files = files_in(root / "annotations/train", {".json"})
-    boundary = len(files) - held_out_count(len(files))
-    files, stride = (files[:boundary], options.jta_stride) if split == "train" else (files[boundary:], TEST_STRIDE)
+    sequences = _sequences(root)
+    boundary = len(sequences) - held_out_count(len(sequences))
+    sequences = sequences[:boundary] if split == "train" else sequences[boundary:]
+    stride = options.jta_stride if split == "train" else TEST_STRIDE
     scenes: list[Scene] = []
     left_out: Counter[str] = Counter()
     identities: dict[tuple[str, int], int] = {}  # person numbers recur across sequences
-    for file in progress(files, "Reading JTA"):
-        joints = _read_joints(file)
-        frame_of, person_of, boxes, occluded = people_from_joints(joints[(joints[:, _FRAME] - 1) % stride == 0], file)
-        sources, size = _frame_sources(root, file.stem, stride)
+    for sequence in progress(sequences, "Reading JTA"):
+        file = root / "annotations/train" / f"{sequence}.json"
+        joints = _read_joints(file, stride) if options.labels else np.zeros((0, _COLUMNS))
+        frame_of, person_of, boxes, occluded = people_from_joints(joints, file)
+        sources, size = _frame_sources(root, sequence, stride)
         if missing := set(frame_of.tolist()) - sources.keys():
             raise InputError(f"{file}: frame {min(missing)} has labels but no image. Copy or extract its video again.")
         boxes, on_screen = clip_boxes(boxes, *size)
@@ -53,9 +63,9 @@ def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
         left_out["people off the image"] += int((visible & ~on_screen).sum())
         for frame, (path, video_frame) in sources.items():
             here = np.flatnonzero((frame_of == frame) & visible & on_screen)
-            numbers = [identities.setdefault((file.stem, person), len(identities)) for person in person_of[here]]
-            name = f"{file.stem}/{frame}.jpg"
-            scenes.append(Scene(name, path, boxes[here], np.array(numbers, np.int64), file.stem, video_frame))
+            numbers = [identities.setdefault((sequence, person), len(identities)) for person in person_of[here]]
+            name = f"{sequence}/{frame}.jpg"
+            scenes.append(Scene(name, path, boxes[here], np.array(numbers, np.int64), sequence, video_frame))
     return SceneSet(scenes, middle_sighting_queries(scenes) if split == "test" else [], left_out)
 
 
@@ -68,26 +78,36 @@ def people_from_joints(joints: np.ndarray, file: Path) -> tuple[np.ndarray, np.n
         raise InputError(
             f"{file}: person {person} has {counts[odd[0]]} joints in frame {frame}, not {JOINTS}. Copy it again."
         )
-    poses = joints.reshape(-1, JOINTS, 10)
+    poses = joints.reshape(-1, JOINTS, _COLUMNS)
     low, high = poses[:, :, [_X, _Y]].min(1), poses[:, :, [_X, _Y]].max(1)
     margin = (high - low) * _PADDING
     return (keys[:, 0], keys[:, 1], np.hstack([low - margin, high + margin]), (poses[:, :, _OCCLUDED] != 0).sum(1))
 
 
-def _read_joints(file: Path) -> np.ndarray:
-    rows = read_json(file)
-    try:
-        joints = np.array(rows, np.float64).reshape(len(rows), 10)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{file}: expected one list of rows with 10 numbers each. Copy it again.") from error
-    numbering = joints[:, [_FRAME, _PERSON]]
-    bad = ~np.isfinite(joints).all(1) | (numbering != np.round(numbering)).any(1) | (joints[:, _FRAME] < 1)
-    if bad.any():
-        raise InputError(
-            f"{file}, row {bad.argmax() + 1}: needs finite numbers, a whole person number and a whole frame "
-            f"from 1, but is {rows[bad.argmax()]}. Correct it."
-        )
-    return joints
+def _read_joints(file: Path, stride: int) -> np.ndarray:
+    """The rows of frames 1, 1 + stride, ..., once all rows are checked."""
+    kept, rows_before = [], 0
+    for rows in read_json_rows(file):
+        try:
+            joints = np.array(rows, np.float64).reshape(len(rows), _COLUMNS)
+        except (TypeError, ValueError) as error:
+            place = f", row {rows_before + _first_odd_row(rows) + 1}" if isinstance(rows, list) else ""
+            raise InputError(f"{file}{place}: expected one list of rows with 10 numbers each. Correct it.") from error
+        numbering = joints[:, [_FRAME, _PERSON]]
+        bad = ~np.isfinite(joints).all(1) | (numbering != np.round(numbering)).any(1) | (joints[:, _FRAME] < 1)
+        if bad.any():
+            raise InputError(
+                f"{file}, row {rows_before + bad.argmax() + 1}: needs finite numbers, a whole person number and a "
+                f"whole frame from 1, but is {rows[bad.argmax()]}. Correct it."
+            )
+        kept.append(joints[(joints[:, _FRAME] - 1) % stride == 0])
+        rows_before += len(rows)
+    return np.concatenate(kept)
+
+
+def _first_odd_row(rows: list[Any]) -> int:
+    whole = [isinstance(row, list) and len(row) == _COLUMNS and {*map(type, row)} <= {int, float} for row in rows]
+    return whole.index(False)
 
 
 def _frame_sources(root: Path, sequence: str, stride: int) -> tuple[dict[int, _Source], tuple[int, int]]:

@@ -1,6 +1,6 @@
 """PRW (Zheng et al., 2017). Boxes are clamped and truncated as the field's evaluators do it."""
 
-from collections import Counter
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +19,15 @@ def matches(root: Path) -> bool:
 
 def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
     cells = read_mat(root / f"frame_{split}.mat", f"img_index_{split}")
-    scenes = [_read_scene(root, f"{cell.item()}.jpg") for cell in cells.ravel()]
-    return SceneSet(scenes, _read_queries(root, scenes) if split == "test" else [], Counter())
+    names = [f"{cell.item()}.jpg" for cell in cells.ravel()]
+    scenes = [Scene(name, root / "frames" / name, sequence=name.partition("s")[0]) for name in names]
+    if not options.labels:
+        return SceneSet(scenes)
+    scenes = [_labelled(scene, root / "annotations" / f"{scene.name}.mat") for scene in scenes]
+    return SceneSet(scenes, _read_queries(root, scenes) if split == "test" else [])
 
 
-def _read_scene(root: Path, name: str) -> Scene:
-    file = root / "annotations" / f"{name}.mat"
+def _labelled(scene: Scene, file: Path) -> Scene:
     rows = read_mat(file, "box_new", "anno_file", "anno_previous").astype(np.float64)
     if rows.size and (rows.shape[1] != 5 or not np.isfinite(rows).all() or (rows[:, 3:] < 0).any()):
         raise InputError(f"{file}: expected rows of id, x, y, w, h, finite and of no negative size. Restore it.")
@@ -32,7 +35,7 @@ def _read_scene(root: Path, name: str) -> Scene:
     corner, size = np.maximum(rows[:, 1:3], 0), rows[:, 3:]
     boxes = np.trunc(np.hstack([corner, corner + size])).astype(np.float32)
     identities = np.where(rows[:, 0] < 0, UNLABELLED, rows[:, 0]).astype(np.int64)
-    return Scene(name, root / "frames" / name, boxes, identities, sequence=name.partition("s")[0])
+    return dataclasses.replace(scene, boxes=boxes, identities=identities)
 
 
 def _read_queries(root: Path, scenes: list[Scene]) -> list[Query]:

@@ -1,17 +1,22 @@
 """Annotation files as people save them: text tables, JSON and MATLAB files."""
 
+import contextlib
 import csv
 import json
 import math
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import scipy.io
 
 from input_pipeline.errors import InputError
+
+_ROW_END = re.compile(r"\]\s*,")
+_BLOCK_CHARACTERS = 2**20
 
 
 class Row(NamedTuple):
@@ -55,16 +60,17 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}. Restore the file from the dataset's archive.") from error
 
 
-def read_rows(path: Path, columns: str, delimiter: str | None = None) -> Iterator[Row]:
-    """The rows of a table, without blank lines or a header. All must have the same number of fields.
+def read_rows(path: Path, columns: str, delimiters: str = "") -> Iterator[Row]:
+    """The rows of a table, without blank lines or a header. There must be some, all with as many fields.
 
     Args:
         path: the file.
         columns: the comma-separated names of the columns that every row needs.
-        delimiter: between fields; None is white space.
+        delimiters: the first of these that a line holds separates its fields; else white space does.
     """
     needed, width = len(columns.split(",")), None
     for number, line in enumerate(read_text(path).split("\n"), 1):
+        delimiter = next((each for each in delimiters if each in line), None)
         parts = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if delimiter else line.split()
         row = Row(path, number, [part.strip() for part in parts])
         while row.fields and not row.fields[-1]:
@@ -73,20 +79,45 @@ def read_rows(path: Path, columns: str, delimiter: str | None = None) -> Iterato
         if not row.fields or is_header:
             continue
         if len(row.fields) < needed:
-            raise row.error(f"expected {columns}, separated by {repr(delimiter) if delimiter else 'spaces'}")
+            raise row.error(f"expected {columns}, separated by {'commas' if delimiters else 'spaces'}")
         width = width or len(row.fields)
         if len(row.fields) != width:
             raise row.error(f"it has {len(row.fields)} fields and the lines before it have {width}")
         yield row
+    if width is None:
+        raise InputError(f"{path}: has no rows of {columns}. Export or copy it again.")
+
+
+def as_numbers(rows: Sequence[Row], columns: int) -> np.ndarray:
+    """The first `columns` of every row, [rows, columns], all finite."""
+    with contextlib.suppress(ValueError):
+        if np.isfinite(values := np.array([row.fields[:columns] for row in rows], np.float64)).all():
+            return values
+    return np.array([[row.number(column) for column in range(columns)] for row in rows])  # names the line at fault
 
 
 def read_json(path: Path) -> Any:
+    return _parsed_json(read_text(path), path)
+
+
+def read_json_rows(path: Path) -> Iterator[Any]:
+    """A long JSON list of lists of numbers, a block of rows at a time: all at once they take many times the file."""
+    text, start, lines_before = read_text(path), 0, 0
+    while True:
+        cut = _ROW_END.search(text, start + _BLOCK_CHARACTERS)
+        block = text[start : cut.end() - 1] + "]" if cut else text[start:]
+        yield _parsed_json("[" + block if start else block, path, lines_before)
+        if not cut:
+            return
+        start, lines_before = cut.end(), lines_before + block.count("\n")
+
+
+def _parsed_json(text: str, path: Path, lines_before: int = 0) -> Any:
     try:
-        return json.loads(read_text(path))
+        return json.loads(text)
     except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Mend or copy it again."
-        ) from error
+        line = lines_before + error.lineno
+        raise InputError(f"{path}, line {line}: not valid JSON ({error.msg}). Mend or copy it again.") from error
 
 
 def read_mat(path: Path, *keys: str) -> Any:

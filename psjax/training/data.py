@@ -54,7 +54,8 @@ def load_data(config: ConfigDict) -> Data:
     options = ReadOptions(**{name: value for name, value in config.data.items() if name.endswith("_stride")})
 
     def read(role: str, split: str) -> dict[Dataset, Any]:
-        found = {dataset: dataset.read_for_use(split, options) for dataset in parse_datasets(config.data[role])}
+        chosen = dataclasses.replace(options, labels=role != "target")
+        found = {dataset: dataset.read_for_use(split, chosen) for dataset in parse_datasets(config.data[role])}
         for dataset, records in found.items():
             summary = inspection.describe(records)
             log.info(
@@ -88,5 +89,5 @@ def _check_labelled(dataset: Dataset, records: SceneSet | CropSet, config: Confi
 
 def _prepare(records: SceneSet | CropSet, labelled: bool) -> Any:
     if isinstance(records, SceneSet):
-        return prepare_scenes(records.scenes, labelled)
+        return prepare_scenes(records.scenes)
     return prepare_crops(records.crops, labelled)
