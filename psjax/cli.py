@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from psjax.inference import DEFAULT_STRIDE
+
 
 def _box(text: str) -> list[float]:
     box = [float(value) for value in text.split(",")]
@@ -60,7 +62,9 @@ def build_parser() -> argparse.ArgumentParser:
     index = command("index", "detect and store the people in images and videos", *a_run)
     index.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help="an image, a video or a folder")
     index.add_argument("--out", required=True, type=Path, metavar="INDEX", help="a new folder, or an index to add to")
-    index.add_argument("--stride", type=_count, default=5, metavar="N", help="take every N-th frame (default 5)")
+    index.add_argument(
+        "--stride", type=_count, default=DEFAULT_STRIDE, metavar="N", help="take every N-th frame (default %(default)s)"
+    )
 
     search = command("search", "find a person in an index", "INDEX", "a folder that `psjax index` made")
     search.add_argument("--query", required=True, type=Path, metavar="IMAGE", help="a scene, or a tight crop")

@@ -1,5 +1,6 @@
 """Where arrays live: one `data` mesh axis over the devices, and work shared between processes."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -24,6 +25,17 @@ def compute_dtype(choice: str = "auto") -> str:
     if choice != "auto":
         return choice
     return "float32" if jax.default_backend() == "cpu" else "bfloat16"
+
+
+def compiler_options() -> dict[str, Any]:
+    """For an outermost `jax.jit`. XLA on a CPU would drop the barriers of `ops.stored` and of remat too early."""
+    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if jax.default_backend() == "cpu" else {}
+
+
+@functools.cache
+def compiled(function: Callable[..., Any]) -> Any:
+    """`function` jitted for this machine. Its first two arguments, such as a network and a branch, are static."""
+    return jax.jit(function, static_argnums=(0, 1), compiler_options=compiler_options())
 
 
 def use_compilation_cache() -> None:

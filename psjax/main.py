@@ -8,6 +8,7 @@ from pathlib import Path
 
 from psjax.configuration import find_config, load_config
 from psjax.console import run_command
+from psjax.huge_pages import restart_with_huge_pages
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -50,4 +51,5 @@ def _train(options: argparse.Namespace, overrides: dict[str, str]) -> int:
 
 
 if __name__ == "__main__":
+    restart_with_huge_pages()
     sys.exit(main())

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import pytest
 
-from psjax import checkpoints
+from psjax import checkpoints, devices
 from psjax.configuration import inherit
 from psjax.prediction.reid_model import ReidModel, embed_crops
 from psjax.prediction.search_model import detect_padded
@@ -108,6 +108,8 @@ def test_steps_and_inference_lower_for_cuda_in_bfloat16(search_run, recipe):
         assert {leaf.dtype.name for leaf in jax.tree.leaves((state, metrics))} <= {"float32", "int32", "bool"}
         origin, model = stage.hand_over(learner), stage.model(learner)
     if isinstance(model, ReidModel):
-        assert_fit_for_cuda(embed_crops, model.network, 0, model.variables, batch["images"])
+        assert_fit_for_cuda(devices.compiled(embed_crops), model.network, 0, model.variables, batch["images"])
     else:
-        assert_fit_for_cuda(detect_padded, model.network, 0, model.variables, batch["images"], batch["sizes"])
+        assert_fit_for_cuda(
+            devices.compiled(detect_padded), model.network, 0, model.variables, batch["images"], batch["sizes"]
+        )

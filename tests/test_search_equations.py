@@ -13,7 +13,7 @@ from psjax.models.search_network import RoiOutputs
 from psjax.recipes import search_losses as losses
 from psjax.recipes.detection_targets import Rois, match_anchors, sample_rois
 from psjax.recipes.search_objective import head_losses
-from tests.helpers import tiny_config, unit
+from tests.helpers import loop_iou, random_boxes, tiny_config, unit
 
 PERSON = np.array([True, True, False])
 
@@ -179,6 +179,21 @@ def test_anchor_matching_worked_by_hand():
     assert np.flatnonzero(positive).tolist() == [0, 3]  # the second only as its person's best
     assert np.flatnonzero(negative).tolist() == [2, 5]
     assert matched[3] == 1
+
+
+def test_anchor_matching_in_a_crowd_is_that_of_a_loop(rng):
+    anchors, boxes, kind = (
+        random_boxes(rng, 200, sides=(20, 30)),
+        random_boxes(rng, 37, sides=(20, 30)),
+        rng.integers(3, size=37),
+    )
+    overlap = np.array([[loop_iou(box, anchor) for anchor in anchors] for box in boxes])
+    with_people = overlap * (kind == 0)[:, None]
+    expected = (with_people.max(0) >= 0.7) | np.isin(np.arange(200), with_people.argmax(1)[kind == 0])
+    positive, negative, matched = match_anchors(anchors, np.ones(200, bool), boxes, kind == 0, kind == 1)
+    np.testing.assert_array_equal(positive, expected)
+    np.testing.assert_array_equal(negative, ~expected & (overlap[kind < 2].max(0) < 0.3))
+    np.testing.assert_array_equal(matched, with_people.argmax(0))
 
 
 def test_roi_sampling_keeps_people_background_and_the_ignored_apart():

@@ -31,6 +31,7 @@ HABITS = {
     "header": lambda text, kind: f"{HEADERS[kind]}\n{text}" if kind in HEADERS else text,
     "semicolons": lambda text, kind: text.replace(",", ";") if kind == "mot" else text,
     "tabs": lambda text, kind: text.replace("," if kind == "mot" else " ", "\t").replace("red\t", "red "),
+    "title": lambda text, kind: f"Exported on 31 December\n{text}" if kind == "mot" else text,
     "no_last_newline": lambda text, kind: text.rstrip(),
 }
 

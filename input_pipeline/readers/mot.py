@@ -93,7 +93,7 @@ def _labelled(frames: dict[int, Scene], labels: Path, first_identity: int, left_
 
 def _read_labels(labels: Path, frames: dict[int, Scene]) -> np.ndarray:
     """[rows, 9], checked, with frames numbered as the images are, and 1 in the columns that the file lacks."""
-    rows = list(read_rows(labels, "frame, id, left, top, width, height", ";,"))
+    rows = list(read_rows(labels, "frame, id, left, top, width, height", ";,\t"))
     if (width := len(rows[0].fields)) not in _COLUMNS_READ:
         raise InputError(
             f"{labels}, line {rows[0].line}: has {width} fields, and a MOT file has 6, 7, 9, 10 or 12. "

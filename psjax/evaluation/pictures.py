@@ -11,6 +11,7 @@ from input_pipeline.pixels import crop_images, scene_images
 from input_pipeline.records import CropSet, SceneSet
 from psjax.evaluation import crops, scenes
 from psjax.evaluation.predictions import Predictions
+from psjax.evaluation.ranking import best_rows
 
 
 def match_sheet(
@@ -33,7 +34,7 @@ def match_sheet(
 
     results: list[tuple[Any, np.ndarray, np.ndarray]] = []
     for ranking in rankings:
-        best = _best_rows(ranking.similarity, top)
+        best = best_rows(ranking.similarity, top)[:top]
         right = np.isin(best, ranking.positives)
         if not (failures and right[:1].any()):
             results.append((ranking.query, best, right))
@@ -47,9 +48,3 @@ def match_sheet(
         frames = [drawing.GREY, *(drawing.BLUE if is_right else drawing.RED for is_right in right)]
         rows.append([drawing.tile(image, frame=frame) for image, frame in zip(images, frames, strict=True)])
     return drawing.sheet(rows, columns=min(len(rows), 2)) if rows else None
-
-
-def _best_rows(similarity: np.ndarray, count: int) -> np.ndarray:
-    rows = np.argpartition(-similarity, count)[:count] if len(similarity) > count else np.arange(len(similarity))
-    rows = rows[np.argsort(-similarity[rows])]
-    return rows[np.isfinite(similarity[rows])]

@@ -37,3 +37,10 @@ def similarity_rows(queries: np.ndarray, gallery: np.ndarray) -> Iterator[np.nda
     block = max(_BLOCK_ELEMENTS // max(len(gallery), 1), 64)
     for start in range(0, len(queries), block):
         yield from queries[start : start + block] @ gallery.T
+
+
+def best_rows(similarity: np.ndarray, count: int) -> np.ndarray:
+    """The `count` best rows and those tied with the last, best first; never one at -inf."""
+    floor = np.partition(similarity, -count)[-count] if count < len(similarity) else -np.inf
+    rows = np.flatnonzero(similarity >= floor if floor > -np.inf else similarity > floor)
+    return rows[np.argsort(-similarity[rows], kind="stable")]

@@ -23,12 +23,12 @@ from input_pipeline.images import read_image, resize_crop
 from input_pipeline.parallel import ordered_map, prefetched, progress
 from input_pipeline.video import Video
 from psjax import checkpoints
+from psjax.inference import DEFAULT_STRIDE
 from psjax.inference.index_store import STILL, IndexStore, Source, create_index, file_version
 from psjax.inference.loading import load
 from psjax.prediction.reid_model import ReidModel
 from psjax.prediction.search_model import SearchModel
 
-DEFAULT_STRIDE = 5
 _SECONDS_BETWEEN_COMMITS = 2
 _CROPS_AT_ONCE = 64
 

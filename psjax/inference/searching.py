@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from input_pipeline.errors import InputError
+from psjax.evaluation.ranking import best_rows
 from psjax.evaluation.scenes import iou
 from psjax.inference.index_store import STILL, IndexStore, Source
 
@@ -55,7 +56,7 @@ def best_hits(store: IndexStore, query: np.ndarray, top: int) -> list[Hit]:
     for source in store.dead_sources():
         similarity[_rows_of(source, rows)] = -np.inf
     hits: list[Hit] = []
-    while len(hits) < top and len(candidates := _best_rows(similarity, top * _CANDIDATES_PER_HIT)):
+    while len(hits) < top and len(candidates := best_rows(similarity, top * _CANDIDATES_PER_HIT)):
         for row in candidates.tolist():
             if len(hits) < top and similarity[row] > -np.inf:
                 source = store.source(int(rows["source"][row]))
@@ -63,12 +64,6 @@ def best_hits(store: IndexStore, query: np.ndarray, top: int) -> list[Hit]:
                 hits.append(_hit(source, rows[members], float(similarity[row])))
                 similarity[members] = -np.inf
     return hits
-
-
-def _best_rows(similarity: np.ndarray, count: int) -> np.ndarray:
-    floor = np.partition(similarity, -count)[-count] if count < len(similarity) else -np.inf
-    rows = np.flatnonzero(similarity >= floor if floor > -np.inf else similarity > floor)
-    return rows[np.argsort(-similarity[rows], kind="stable")]
 
 
 def _rows_of(source: Source, rows: np.ndarray) -> np.ndarray:

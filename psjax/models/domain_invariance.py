@@ -22,7 +22,9 @@ class AttentionEncoder(nn.Module):
 def roi_moments(x: jax.Array) -> Moments:
     """[R, h, w, C] -> each channel's mean and variance, in two passes: a small RoI is nearly constant."""
     x = x.astype("float32")
-    return x.mean((1, 2)), x.var((1, 2))
+    mean = x.mean((1, 2), keepdims=True)
+    # The variance's gradient through the mean is zero.
+    return mean[:, 0, 0], jax.numpy.square(x - jax.lax.stop_gradient(mean)).mean((1, 2))
 
 
 def domain_guided_norm(x: jax.Array, moments: Moments, id_mask: jax.Array, domain_mask: jax.Array) -> jax.Array:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 
 from psjax.models.layers import Conv
 from psjax.models.norms import Layout, Norm, NormKind
-from psjax.ops import max_pool
+from psjax.ops import max_pool, stored
 
 BLOCKS = {10: (1, 1, 1, 1), 18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -42,7 +42,7 @@ class Block(nn.Module):
         if self.stride > 1 or x.shape[-1] != y.shape[-1]:
             x = Conv(y.shape[-1], 1, self.stride, name="downsample_0")(x)
             x = Norm(self.norm, name="downsample_1")(x, layout)
-        return nn.relu(x + y)
+        return stored(nn.relu(x + y))
 
 
 class ResNet(nn.Module):
@@ -81,12 +81,16 @@ class ResNet(nn.Module):
             ]
             setattr(self, f"layer{layer + 1}", blocks)
 
+    @nn.nowrap
+    def is_frozen(self, module: str) -> bool:
+        return self.freeze_stem and module in ("conv1", "bn1")
+
     def trunk(self, images: jax.Array, layout: Layout) -> jax.Array:
         """uint8 [N, H, W, 3] -> [N, ceil(H / 16), ceil(W / 16), C], zero on padding."""
         x = self.conv1(layout.zero_padding(standardise_pixels(images)).astype(self.dtype))
         x = self.bn1(x, layout.strided(2))
         layout = layout.strided(4)
-        x = layout.zero_padding(max_pool(nn.relu(x) if self.stem_relu else x))
+        x = stored(layout.zero_padding(max_pool(nn.relu(x) if self.stem_relu else x)))
         if self.freeze_stem:
             x = jax.lax.stop_gradient(x)
         return _chain([*self.layer1, *self.layer2, *self.layer3], x, layout)

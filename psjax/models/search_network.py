@@ -16,7 +16,7 @@ from psjax.models.norms import Layout, scale_and_shift
 from psjax.models.resnet import TRUNK_STRIDE, ResNet
 from psjax.models.rpn import AnchorPredictions, RegionProposalNetwork, select_proposals
 from psjax.ops import boxes as box_ops
-from psjax.ops import global_max_pool, nms, roi_align, unit_vectors
+from psjax.ops import global_max_pool, nms, roi_align, stored, unit_vectors
 
 HEAD_BOX_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
 CENTRE = "embedding_centre"  # an optional collection, for inference only: its `mean` is taken off every embedding
@@ -106,7 +106,8 @@ class SearchNetwork(nn.Module):
 
         x = jax.vmap(align)(features, rois, layout.strided(TRUNK_STRIDE).extents)
         layout = layout.of_vectors(valid.ravel())
-        x, domain_features = self._separate_domain(x.reshape(-1, *x.shape[2:]), layout)
+        x, domain_features = self._separate_domain(stored(x.reshape(-1, *x.shape[2:])), layout)
+        x = stored(x)
         pooled = [global_max_pool(part).astype(jnp.float32) for part in (x, self.backbone.res5(x, layout))]
         projected = self.embedder(pooled, layout)
         embeddings = unit_vectors(projected)

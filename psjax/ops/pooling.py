@@ -1,7 +1,7 @@
-"""Max pooling of maps [N, H, W, C], as choices between slices, so that gradients need no scatter.
+"""Max pooling of maps [N, H, W, C], with gradients that need no scatter.
 
 JAX's own gradient of a maximum looks for the inputs that equal it. Where the compiler computes those inputs twice,
-with different rounding, it finds none and divides by zero. A choice between two values always has a winner.
+with different rounding, it finds none and divides by zero. A choice, or an index, always has a winner.
 """
 
 import functools
@@ -18,13 +18,17 @@ def max_pool(x: jax.Array) -> jax.Array:
     return x
 
 
+@jax.custom_jvp
 def global_max_pool(x: jax.Array) -> jax.Array:
     """[N, H, W, C] -> [N, C]."""
-    x = x.reshape(len(x), -1, x.shape[-1])
-    while x.shape[1] > 1:
-        half = -(-x.shape[1] // 2)
-        x = _larger(x[:, :half], x[:, -half:])
-    return x[:, 0]
+    return x.max((1, 2))
+
+
+@global_max_pool.defjvp
+def _follow_the_winner(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    x, tangent = (each.reshape(len(each), -1, each.shape[-1]) for each in (*primals, *tangents))
+    wins = jnp.arange(x.shape[1])[:, None] == jnp.argmax(x, 1, keepdims=True)
+    return x.max(1), jnp.where(wins, tangent, 0).sum(1)
 
 
 def _larger(a: jax.Array, b: jax.Array) -> jax.Array:

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from psjax.ops.barrier import stored
+
 _INPUT = np.array(
     [
         [4, 0, -5, 0, 1, 0],
@@ -40,7 +42,7 @@ def kernel_gradient(x: jax.Array, gradient: jax.Array) -> jax.Array:
 def _tiles(x: jax.Array, margin: int) -> jax.Array:
     """[N, H, W, C] -> [(4 + 2 margin)^2, T, C]."""
     _, height, width, channels = x.shape
-    padded = jnp.pad(x, ((0, 0), (margin, margin + -height % 4), (margin, margin + -width % 4), (0, 0)))
+    padded = stored(jnp.pad(x, ((0, 0), (margin, margin + -height % 4), (margin, margin + -width % 4), (0, 0))))
     within = jnp.arange(4 + 2 * margin)
     rows = within[:, None, None, None] + jnp.arange(0, height, 4)[:, None]
     columns = within[:, None, None] + jnp.arange(0, width, 4)

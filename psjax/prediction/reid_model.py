@@ -1,6 +1,5 @@
 """A trained re-identification model."""
 
-import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator
@@ -11,6 +10,7 @@ import numpy as np
 
 from input_pipeline.images import cut_out, resize_crop
 from input_pipeline.parallel import prefetched
+from psjax import devices
 from psjax.models.norms import Layout
 from psjax.models.reid_network import ReidNetwork
 from psjax.ops import unit_vectors
@@ -47,7 +47,7 @@ class ReidModel(Model):
             crops = [image]
         parts = [np.zeros((0, self.embedding_size), np.float32)]
         for batch, count in prefetched(self._batches(crops)):
-            heads = embed_crops(self.network, branch, self._device_variables, self._split(batch))
+            heads = devices.compiled(embed_crops)(self.network, branch, self._device_variables, self._split(batch))
             parts.append(np.asarray(heads[-1 if fused else 0])[:count])
         return np.concatenate(parts)
 
@@ -58,7 +58,6 @@ class ReidModel(Model):
             yield (np.stack(batch + batch[:1] * ((small if len(batch) <= small else large) - len(batch))), len(batch))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
 def embed_crops(network: ReidNetwork, branch: int, variables: Any, crops: jax.Array) -> list[jax.Array]:
     """The unit vectors of each head."""
     outputs: Any = network.apply(variables, crops, Layout(domains=(branch,)))

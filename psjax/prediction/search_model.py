@@ -1,7 +1,6 @@
 """A trained person search model."""
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import jax
 import numpy as np
 
 from input_pipeline.images import clip_boxes, resize_crop, resize_scene, scene_size
+from psjax import devices
 from psjax.models.norms import Layout
 from psjax.models.resnet import TRUNK_STRIDE
 from psjax.models.search_network import PaddedDetections, SearchNetwork
@@ -68,7 +68,9 @@ class SearchModel(Model):
             while group := list(itertools.islice(alike, count)):
                 filled = group + group[:1] * (count - len(group))
                 batch = self._split((np.stack([i.canvas for i in filled]), np.stack([i.size for i in filled])))
-                found = jax.device_get(detect_padded(self.network, branch, self._device_variables, *batch))
+                found = jax.device_get(
+                    devices.compiled(detect_padded)(self.network, branch, self._device_variables, *batch)
+                )
                 for i, each in enumerate(group):
                     boxes, _ = clip_boxes(found.boxes[i] / each.scale, *each.original_size)
                     fields = (boxes, found.scores[i], found.embeddings[i], found.fidelity[i])
@@ -85,9 +87,11 @@ class SearchModel(Model):
 
     def _embed(self, fitted: _Input, boxes: np.ndarray, branch: int) -> np.ndarray:
         variables, sizes = self._device_variables, fitted.size[None]
-        features = _features(self.network, branch, variables, fitted.canvas[None], sizes)
+        features = devices.compiled(_features)(self.network, branch, variables, fitted.canvas[None], sizes)
         chunks = np.pad(boxes, ((0, -len(boxes) % _BOXES_AT_ONCE), (0, 0))).reshape(-1, 1, _BOXES_AT_ONCE, 4)
-        parts = [_describe(self.network, branch, variables, features, sizes, chunk)[0] for chunk in chunks]
+        parts = [
+            devices.compiled(_describe)(self.network, branch, variables, features, sizes, chunk)[0] for chunk in chunks
+        ]
         return np.concatenate([np.zeros((0, self.network.embedding_size), np.float32), *parts])[: len(boxes)]
 
     def _fit(self, image: np.ndarray) -> _Input:
@@ -120,19 +124,16 @@ def canvas_size(size: np.ndarray, min_size: int, max_size: int) -> np.ndarray:
     return np.maximum(grid[np.minimum(np.searchsorted(grid, size), len(grid) - 1)], size)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
 def detect_padded(
     network: SearchNetwork, branch: int, variables: Any, images: jax.Array, sizes: jax.Array
 ) -> PaddedDetections:
     return network.apply(variables, images, Layout(domains=(branch,), extents=sizes))  # type: ignore[return-value]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
 def _features(network: SearchNetwork, branch: int, variables: Any, images: jax.Array, sizes: jax.Array) -> Any:
     return network.apply(variables, images, Layout(domains=(branch,), extents=sizes), method="features")
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
 def _describe(
     network: SearchNetwork, branch: int, variables: Any, features: jax.Array, sizes: jax.Array, boxes: jax.Array
 ) -> Any:

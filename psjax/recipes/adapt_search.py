@@ -20,11 +20,12 @@ from psjax.models.conversion import convert
 from psjax.models.search_network import CENTRE, SearchNetwork
 from psjax.prediction.search_model import SearchModel
 from psjax.recipes import adaptation
-from psjax.recipes.generalise import search_decays
+from psjax.recipes.pseudo_boxes import consensus, without_parts
 from psjax.recipes.search_objective import (
     NO_BRISQUE,
     embedding_centre,
     empty_tables,
+    search_decays,
     search_loss,
     search_network,
     search_preprocessing,
@@ -72,12 +73,12 @@ class AdaptSearch(Stage):
         self.schedule = Schedule.from_epochs(config.adapt, config.adapt.epoch_steps, config.steps)
 
     def start(self, origin: Variables) -> Learner:
-        has_unlabelled = any((scene.identities == UNLABELLED).any() for scene in self._source_scenes)
-        rows = self._first_cluster + _MIN_TARGET_ROWS
-        tables = empty_tables(self._config, rows, sequence_count(self._target), has_unlabelled)
+        tables = empty_tables(self._config, self._source_scenes, sequence_count(self._target), _MIN_TARGET_ROWS)
         return Learner(without(origin, CENTRE) | {"lookup_tables": tables}, teacher=origin)
 
     def relabel(self, learner: Learner, epoch: int) -> Relabelling:
+        # The table that training compares with is not centred; the round ends with a new centre.
+        learner = Learner(learner.variables, without(learner.teacher, CENTRE))
         if epoch == 0:
             learner = self._with_target_statistics(learner)
         found = across_processes(lambda frames: self._detect(learner, frames), range(len(self._target)))
@@ -117,9 +118,7 @@ class AdaptSearch(Stage):
         return terms, Learner(variables, learner.teacher)
 
     def after_update(self, learner: Learner, step: jax.Array) -> Learner:
-        return follow_student(
-            learner, step, self._config.adapt.teacher_momentum, tuple(without(learner.teacher, CENTRE))
-        )
+        return follow_student(learner, step, self._config.adapt.teacher_momentum)
 
     def model(self, learner: Learner) -> SearchModel:
         return SearchModel(
@@ -127,7 +126,7 @@ class AdaptSearch(Stage):
         )
 
     def decays(self, path: tuple[str, ...]) -> bool:
-        return search_decays(self._config, path)
+        return search_decays(self._network, path)
 
     def _with_target_statistics(self, learner: Learner) -> Learner:
         """Only the trunk's: the head's depend on where people are, and adapt during training."""
@@ -136,13 +135,16 @@ class AdaptSearch(Stage):
         batches = SceneBatches([self._target], config.batch_size, plain, config.seed)
         images = ((b["images"], b["sizes"]) for b in batches(range(min(batches.steps_per_epoch, _STATISTICS_BATCHES))))
         teacher = adaptation.with_target_statistics(self._network, learner.teacher, images, 1, "features")
-        return Learner(learner.variables | without(teacher, CENTRE), teacher)
+        return Learner(learner.variables | teacher, teacher)
 
     def _detect(self, learner: Learner, frames: Sequence[int]) -> dict[str, np.ndarray]:
-        """The embeddings are not centred, since they fill the table that training compares with."""
-        model = self.model(Learner({}, without(learner.teacher, CENTRE)))
+        model, options = self.model(learner), self._config.adapt
         images = ordered_map(lambda frame: self._target[frame].image.decoded(), frames)
-        found = list(progress(model.detect_all(images, self._config.adapt.doubtful), "Detecting", len(frames)))
+        views = model.detect_all((view for image in images for view in (image, image[:, ::-1])), options.doubtful)
+        found = [
+            without_parts(consensus(next(views), next(views), self._target[frame].size[1]), options.confident)
+            for frame in progress(frames, "Detecting")
+        ]
         fields = {name: np.concatenate([vars(each)[name] for each in found]) for name in vars(found[0])}
         return fields | {"frames": np.repeat(np.array(frames, np.int32), [len(each) for each in found])}
 

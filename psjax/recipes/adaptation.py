@@ -1,6 +1,5 @@
 """What both adaptation recipes do to a network: add domain branches and MDIF, and measure the target."""
 
-import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from input_pipeline import drawing
+from psjax import devices
 from psjax.clustering import OUTLIER
 from psjax.models.mdif import Fusion
 from psjax.models.norms import Layout, NormKind
@@ -46,11 +46,10 @@ def with_target_statistics(
     variables = jax.device_put(variables, jax.local_devices()[0])
     for count, (images, sizes) in enumerate(batches, 1):
         layout = Layout(train=True, domains=(TARGET,) * groups, extents=sizes, momentum=1 / count)
-        variables = variables | _updated_statistics(network, method, variables, images, layout)
+        variables = variables | devices.compiled(_updated_statistics)(network, method, variables, images, layout)
     return jax.device_get(variables)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
 def _updated_statistics(network: Any, method: str, variables: Variables, images: jax.Array, layout: Layout) -> Any:
     _, updated = network.apply(variables, images, layout, method=method, mutable=["batch_stats", "agent_nodes"])
     return {"batch_stats": updated["batch_stats"]}

@@ -12,12 +12,13 @@ import optax
 from input_pipeline.batching import Batch
 from psjax.models.rpn import AnchorPredictions
 from psjax.ops import boxes as box_ops
-from psjax.ops import masked_mean
+from psjax.ops import masked_mean, stored
 from psjax.ops.sampling import balanced_sample
 
 _ANCHOR_POSITIVE_IOU, _ANCHOR_NEGATIVE_IOU = 0.7, 0.3
 _PERSON_IOU = 0.5
 _RPN_BETA = 1 / 9
+_SLOTS_AT_ONCE = 16
 
 
 class Rois(NamedTuple):
@@ -33,6 +34,15 @@ class Rois(NamedTuple):
         return self.person | self.background
 
 
+class _Matches(NamedTuple):
+    """What each anchor [A] overlaps best among the box slots so far."""
+
+    with_people: jax.Array  # IoU
+    with_anything: jax.Array  # the same, with ignored regions too
+    slot: jax.Array  # of that person
+    is_someones_best: jax.Array
+
+
 def smooth_l1(errors: jax.Array, beta: float) -> jax.Array:
     """Summed over the last axis."""
     return optax.huber_loss(errors, delta=beta).sum(-1) / beta
@@ -42,12 +52,28 @@ def match_anchors(
     anchors: jax.Array, usable: jax.Array, boxes: jax.Array, valid: jax.Array, ignored: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """For one image: which anchors [A] are positive, which negative, and each one's best true box."""
-    overlap = box_ops.pairwise_iou(boxes, anchors) * usable
-    with_people = overlap * valid[:, None]
-    best_for_a_person = ((with_people == with_people.max(1, keepdims=True)) & (with_people > 0)).any(0)
-    positive = (with_people.max(0) >= _ANCHOR_POSITIVE_IOU) | best_for_a_person
-    negative = usable & ~positive & ((overlap * (valid | ignored)[:, None]).max(0) < _ANCHOR_NEGATIVE_IOU)
-    return positive, negative, with_people.argmax(0)
+
+    def add_slots(seen: _Matches, chunk: tuple[jax.Array, ...]) -> tuple[_Matches, None]:
+        slots, boxes, valid, ignored = chunk
+        overlap = stored(box_ops.pairwise_iou(boxes, anchors) * usable)
+        with_people = jnp.where(valid[:, None], overlap, 0)
+        best = with_people.max(0)
+        return _Matches(
+            jnp.maximum(seen.with_people, best),
+            jnp.maximum(seen.with_anything, jnp.where((valid | ignored)[:, None], overlap, 0).max(0)),
+            jnp.where(best > seen.with_people, slots[with_people.argmax(0)], seen.slot),
+            seen.is_someones_best | ((with_people == with_people.max(1, keepdims=True)) & (with_people > 0)).any(0),
+        ), None
+
+    def chunked(x: jax.Array) -> jax.Array:
+        padded = jnp.pad(x, [(0, -len(x) % _SLOTS_AT_ONCE)] + [(0, 0)] * (x.ndim - 1))
+        return padded.reshape(-1, _SLOTS_AT_ONCE, *x.shape[1:])
+
+    # A few slots at a time, so that a crowd takes no more memory than they do.
+    nothing = _Matches(*(jnp.zeros(len(anchors), dtype) for dtype in (float, float, int, bool)))
+    seen, _ = jax.lax.scan(add_slots, nothing, tuple(map(chunked, (jnp.arange(len(boxes)), boxes, valid, ignored))))
+    positive = (seen.with_people >= _ANCHOR_POSITIVE_IOU) | seen.is_someones_best
+    return positive, usable & ~positive & (seen.with_anything < _ANCHOR_NEGATIVE_IOU), seen.slot
 
 
 def rpn_losses(predictions: AnchorPredictions, batch: Batch, key: jax.Array, per_image: int) -> dict[str, jax.Array]:

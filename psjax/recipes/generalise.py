@@ -6,8 +6,7 @@ import jax
 from ml_collections import ConfigDict
 
 from input_pipeline.batching import Batch
-from input_pipeline.prepared import PreparedScene, identity_count, joined, sequence_count
-from input_pipeline.records import UNLABELLED
+from input_pipeline.prepared import PreparedScene, joined, sequence_count
 from input_pipeline.scene_batches import SceneAugmentation, SceneBatches
 from psjax.models.conversion import convert
 from psjax.models.search_network import CENTRE
@@ -15,6 +14,7 @@ from psjax.prediction.search_model import SearchModel
 from psjax.recipes.search_objective import (
     embedding_centre,
     empty_tables,
+    search_decays,
     search_loss,
     search_network,
     search_preprocessing,
@@ -36,12 +36,6 @@ def stages(config: ConfigDict, sources: Sequence[Sequence[PreparedScene]], targe
     return [Generalise(config, [scene for scenes in joined(sources) for scene in scenes])]
 
 
-def search_decays(config: ConfigDict, path: tuple[str, ...]) -> bool:
-    """Everything decays but biases and a frozen stem."""
-    frozen = config.backbone.freeze_stem and path[:2] in (("backbone", "conv1"), ("backbone", "bn1"))
-    return path[-1] != "bias" and not frozen
-
-
 class Generalise(Stage):
     """All labelled sets as one pool, in which each sequence is a domain."""
 
@@ -53,8 +47,7 @@ class Generalise(Stage):
         self.schedule = Schedule.from_epochs(config.schedule, self._batches.steps_per_epoch, config.steps)
 
     def start(self, origin: Variables) -> Learner:
-        has_unlabelled = any((scene.identities == UNLABELLED).any() for scene in self._scenes)
-        tables = empty_tables(self._config, identity_count(self._scenes), sequence_count(self._scenes), has_unlabelled)
+        tables = empty_tables(self._config, self._scenes, sequence_count(self._scenes))
         return Learner(origin | {"lookup_tables": tables})
 
     def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
@@ -70,4 +63,4 @@ class Generalise(Stage):
         return SearchModel(self._network, variables, search_preprocessing(self._config), [])
 
     def decays(self, path: tuple[str, ...]) -> bool:
-        return search_decays(self._config, path)
+        return search_decays(self._network, path)

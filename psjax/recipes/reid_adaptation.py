@@ -20,8 +20,17 @@ from psjax.models.conversion import convert
 from psjax.models.reid_network import ReidNetwork, ReidOutputs
 from psjax.recipes import adaptation
 from psjax.recipes.reid_losses import identity_loss, soft_identity_loss, triplet_loss
-from psjax.recipes.reid_stage import NETWORK_COLLECTIONS, ReidStage, network_of, trained_networks, with_network
-from psjax.recipes.stage import Labels, Learner, Losses, Relabelling, Schedule, Variables, follow_student
+from psjax.recipes.reid_stage import ReidStage, network_of, trained_networks, with_network
+from psjax.recipes.stage import (
+    NETWORK_COLLECTIONS,
+    Labels,
+    Learner,
+    Losses,
+    Relabelling,
+    Schedule,
+    Variables,
+    follow_student,
+)
 from psjax.recipes.starting_point import configured_backbone, random_variables, source_names
 
 _STATISTICS_CROPS = 2048

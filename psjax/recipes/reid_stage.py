@@ -18,10 +18,8 @@ from psjax.models.conversion import convert
 from psjax.models.norms import Layout
 from psjax.models.reid_network import ReidNetwork, ReidOutputs
 from psjax.prediction.reid_model import ReidModel
-from psjax.recipes.stage import Learner, Stage, Variables
+from psjax.recipes.stage import NETWORK_COLLECTIONS, Learner, Stage, Variables
 from psjax.recipes.starting_point import source_names
-
-NETWORK_COLLECTIONS = ("params", "batch_stats", "agent_nodes")
 
 
 def student_names(config: ConfigDict) -> list[str]:
@@ -96,4 +94,4 @@ class ReidStage(Stage):
         return trained_networks(learner)
 
     def decays(self, path: tuple[str, ...]) -> bool:
-        return not (self.config.backbone.freeze_stem and path[1:3] in (("backbone", "conv1"), ("backbone", "bn1")))
+        return not (path[1] == "backbone" and self.network.backbone.is_frozen(path[2]))

@@ -1,5 +1,6 @@
 """The search network of a config, its lookup tables, and its whole loss on a batch of scenes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from input_pipeline.batching import Batch
+from input_pipeline.prepared import PreparedScene, identity_count
 from input_pipeline.records import UNLABELLED
 from psjax.models.lookup_tables import enqueue, update_table
 from psjax.models.mdif import Fusion
@@ -49,16 +51,21 @@ def search_preprocessing(config: ConfigDict) -> dict[str, int]:
     return {"min_size": config.images.min_size, "max_size": config.images.max_size}
 
 
-def empty_tables(config: ConfigDict, identities: int, sequences: int, has_unlabelled: bool) -> Variables:
-    """The `lookup_tables` collection."""
-    size = config.identity.embedding_size
+def empty_tables(config: ConfigDict, labelled: Sequence[PreparedScene], sequences: int, spare: int = 0) -> Variables:
+    """The `lookup_tables` collection, with a row for each labelled identity and `spare` more."""
+    size, identities = config.identity.embedding_size, identity_count(labelled) + spare
     tables = {"identities": np.zeros((max(identities, 1), size), np.float32)}
     if config.domain.loss:
         tables["domains"] = np.zeros((sequences, size), np.float32)
-    if has_unlabelled and config.identity.queue_size:
+    if config.identity.queue_size and any((scene.identities == UNLABELLED).any() for scene in labelled):
         tables["queue"] = np.zeros((config.identity.queue_size, size), np.float32)
         tables["queue_head"] = np.zeros((), np.int32)
     return tables
+
+
+def search_decays(network: SearchNetwork, path: tuple[str, ...]) -> bool:
+    """Everything decays but biases and a frozen stem."""
+    return path[-1] != "bias" and not (path[0] == "backbone" and network.backbone.is_frozen(path[1]))
 
 
 def without(variables: Variables, collection: str) -> Variables:

@@ -17,6 +17,8 @@ Variables = dict[str, Any]  # collection -> tree
 Labels = dict[str, np.ndarray]  # an epoch's pseudo-labels; they stay on the host and are checkpointed
 Losses = dict[str, jax.Array]  # weighted terms; their sum is minimised
 
+NETWORK_COLLECTIONS = ("params", "batch_stats", "agent_nodes")
+
 
 @struct.dataclass
 class Learner:
@@ -103,7 +105,9 @@ class Stage(abc.ABC):
         return learner
 
 
-def follow_student(learner: Learner, step: jax.Array, momentum: float, collections: tuple[str, ...]) -> Learner:
+def follow_student(
+    learner: Learner, step: jax.Array, momentum: float, collections: tuple[str, ...] = NETWORK_COLLECTIONS
+) -> Learner:
     """Moves the teacher's named collections towards the student's: a plain mean at first, then a running one."""
     keep = jnp.minimum(1 - 1 / (step + 1), momentum)
     averaged = {

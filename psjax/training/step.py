@@ -31,7 +31,9 @@ class Stepper:
         self._stage, self._seed, self._rate = stage, config.seed, config.optimiser.learning_rate
         self._direction = update_direction(config.optimiser, stage.decays)
         self._replicated, self._split = devices.shardings()
-        self.step = jax.jit(self._step, donate_argnums=0, out_shardings=self._replicated)
+        self.step = jax.jit(
+            self._step, donate_argnums=0, out_shardings=self._replicated, compiler_options=devices.compiler_options()
+        )
 
     def fresh_state(self, learner: Learner, step: int = 0, failures: int = 0) -> TrainState:
         """A state on the host, with an optimiser that has seen nothing."""
