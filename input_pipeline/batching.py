@@ -25,7 +25,7 @@ def batches(
 
     Args:
         plan: step -> the global batch.
-        transform: (uint8 image, its settings) -> image, on tensors.
+        transform: (encoded image, its settings) -> uint8 image, on tensors.
         steps: consecutive steps.
         share: (i, n) reads only the i-th of n equal parts of each batch, for one process of several.
     """
@@ -42,16 +42,12 @@ def batches(
         encoded, settings = tf.numpy_function(read, [step], [tf.string, tf.float32])
         return tf.ensure_shape(encoded, [None]), tf.ensure_shape(settings, [None, None])
 
-    def image(encoded: Any, settings: Any) -> Any:
-        # This op decodes PNG too. The accurate DCT is the one that inference uses.
-        return transform(tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE"), settings)
-
     untraced = tf.autograph.experimental.do_not_convert
     dataset = (
         tf.data.Dataset.range(steps.start, steps.stop)
         .map(untraced(records))
         .unbatch()
-        .map(untraced(image), num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+        .map(untraced(transform), num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
         .batch(len(_part(plan(steps.start).images, share)))
         .prefetch(2)
     )

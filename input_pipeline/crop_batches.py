@@ -85,13 +85,15 @@ class CropBatches:
         gains = np.exp(options.colour * (rng.uniform(-1, 1, (count, 1)) + rng.uniform(-1, 1, (count, 3)) / 4))
         return np.hstack([flip, corner, rng.integers(size - erased + 1), erased, gains]).astype(np.float32)
 
-    def _transform(self, image: Any, settings: Any) -> Any:
+    def _transform(self, encoded: Any, settings: Any) -> Any:
         from input_pipeline.tensorflow_cpu import tf
 
         height, width, pad = self.augmentation.height, self.augmentation.width, self.augmentation.pad
         flip, top, left, erase_top, erase_left, erase_height, erase_width = tf.unstack(
             tf.cast(settings[:7], tf.int32), 7
         )
+        # This op decodes PNG too. The accurate DCT is the one that inference uses.
+        image = tf.io.decode_jpeg(encoded, channels=3, dct_method="INTEGER_ACCURATE")
         resized = tf.image.resize(image, (height, width), "bicubic", antialias=True)
         upright = tf.saturate_cast(resized * settings[7:] + 0.5, tf.uint8)
         image = tf.cond(flip > 0, lambda: tf.reverse(upright, [1]), lambda: upright)

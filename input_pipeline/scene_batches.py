@@ -21,6 +21,7 @@ from input_pipeline.sampling import EpochSampler
 
 _CANVAS_MULTIPLE = 16
 _SLOT_MULTIPLE = 16
+_TENSOR_ALIGNMENT = 64  # bytes
 _MIN_VISIBLE = 0.5  # a person whom a zoom cuts further is ignored
 
 
@@ -99,7 +100,7 @@ class SceneBatches:
         scale = self._augmentation.zoom ** rng.uniform(-1, 1)
         full = np.maximum(np.array(self._usual_size(scene)) * scale, 1).astype(int)
         window = np.minimum(full, canvas)
-        switches = rng.random(2) < (self._augmentation.flip, self._augmentation.halve)
+        switches = rng.random(2) < (self._augmentation.flip, self._augmentation.halve * (min(scene.size) > 1))
         return _View(*np.concatenate([canvas, full, rng.integers(full - window + 1), window, switches]).tolist())
 
     def _colour_change(self, rng: np.random.Generator) -> np.ndarray:
@@ -130,27 +131,36 @@ class SceneBatches:
         }
 
 
-def _transform(image: Any, settings: Any) -> Any:
+def _transform(encoded: Any, settings: Any) -> Any:
     from input_pipeline.tensorflow_cpu import tf
 
-    return tf.numpy_function(_augment, [image, settings], tf.uint8, stateful=False)
+    return tf.numpy_function(_augment, [encoded, settings], tf.uint8, stateful=False)
 
 
-def _augment(image: np.ndarray, settings: np.ndarray) -> np.ndarray:
+def _augment(encoded: bytes, settings: np.ndarray) -> np.ndarray:
     """With OpenCV, so that the resize is the very one that inference uses."""
     view, gains, offset = _View(*settings[:-4].astype(int).tolist()), settings[-4:-1], settings[-1]
-    if view.halve:
-        half = (max(image.shape[1] // 2, 1), max(image.shape[0] // 2, 1))
-        image = cv2.resize(image, half, interpolation=cv2.INTER_AREA)
+    # A JPEG decodes faster at half its size, which averages 2x2 pixels. With a colour flag, this one only halves.
+    flags = cv2.IMREAD_COLOR_RGB | (cv2.IMREAD_REDUCED_GRAYSCALE_2 if view.halve else 0)
+    image: Any = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
     image = resize_scene(image, (view.full_height, view.full_width))
     image = image[view.top : view.top + view.height, view.left : view.left + view.width]
-    if view.flip:
-        image = cv2.flip(image, 1)
     if offset or (gains != 1).any():
         levels = np.arange(256)[:, None, None] * gains + offset
         image = cv2.LUT(image, levels.round().clip(0, 255).astype(np.uint8))
-    below, right = view.canvas_height - view.height, view.canvas_width - view.width
-    return cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT)
+    canvas = _aligned_image(view.canvas_height, view.canvas_width)
+    canvas[view.height :], canvas[:, view.width :] = 0, 0
+    if view.flip:
+        cv2.flip(image, 1, canvas[: view.height, : view.width])
+    else:
+        canvas[: view.height, : view.width] = image
+    return canvas
+
+
+def _aligned_image(height: int, width: int) -> np.ndarray:
+    """An empty one that TensorFlow takes over without copying."""
+    buffer = np.empty(height * width * 3 + _TENSOR_ALIGNMENT, np.uint8)
+    return buffer[-buffer.ctypes.data % _TENSOR_ALIGNMENT :][: height * width * 3].reshape(height, width, 3)
 
 
 def _is_portrait(scene: PreparedScene) -> bool:

@@ -89,6 +89,15 @@ def test_training_sees_the_pixels_that_inference_does(tmp_path, orientation):
     np.testing.assert_allclose(batch["images"][0].astype(int), expected, atol=2)
 
 
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_halving_averages_two_by_two_pixels_and_keeps_their_colours(tmp_path, rng, suffix):
+    grey = rng.integers(150, size=(48, 64, 1))
+    write_image(file := tmp_path / f"a{suffix}", (grey + np.array([100, 50, 0])).astype(np.uint8))
+    halved = SceneAugmentation(24, 32, flip=1.0, halve=1.0)
+    image = next(SceneBatches([prepare_scenes([Scene("a", file)])], 1, halved, 0)(range(1)))["images"][0]
+    np.testing.assert_allclose(image[:24], read_image(file).reshape(24, 2, 32, 2, 3).mean((1, 3))[:, ::-1], atol=2)
+
+
 def test_three_hundred_people_all_get_a_slot(scenes):
     crowd = dataclasses.replace(scenes[0], boxes=np.tile(np.float32([1, 1, 5, 9]), (300, 1)), identities=np.arange(300))
     plan = SceneBatches([prepare_scenes([crowd])], 1, SceneAugmentation(64, 112), 0).plan(0)
