@@ -3,7 +3,7 @@
     python -m psjax.main --config=configs/adapt_search.py --config.init_from=runs/jta_dg \
         --config.data.train=jta:data/JTA --config.data.target=footage:my_cameras/
 
-The network's settings come from the `init_from` run.
+The network's settings come from the `init_from` run. docs/adapting.md says how to judge and steer it.
 """
 
 from ml_collections import ConfigDict

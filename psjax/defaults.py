@@ -178,7 +178,7 @@ def adapt_search() -> ConfigDict:
             "epochs": 10,
             "epoch_steps": 1000,
             "teacher_momentum": 0.999,
-            "confident": 0.9,  # a detection with this score becomes a label;
+            "confident": 0.8,  # a detection with this score, over a frame and its mirror image, becomes a label;
             "doubtful": 0.1,  # from this score up to that one, it is ignored
         },
         "clustering": {"k1": 30, "k2": 6, "eps": 0.6, "min_samples": 4},

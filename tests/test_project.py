@@ -3,12 +3,13 @@
 import ast
 import importlib
 import re
+import sys
 
 import nbclient
 import nbformat
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, finish, start_python
 
 # A module may import from its own layer and those before it.
 LAYERS = [
@@ -56,3 +57,22 @@ def test_the_docs_name_only_files_and_functions_that_exist():
         for file, name in re.findall(r"`([\w/]+)\.py: (\w+)`", page.read_text()):
             package = "" if file.startswith("input_pipeline") else "psjax."
             assert hasattr(importlib.import_module(package + file.replace("/", ".")), name), f"{page.name}: {name}"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the setting is glibc's")
+@pytest.mark.parametrize(
+    ("given", "seen"),
+    [
+        ("", "glibc.malloc.hugetlb=1"),
+        ("glibc.malloc.arena_max=2", "glibc.malloc.arena_max=2:glibc.malloc.hugetlb=1"),
+        ("glibc.malloc.hugetlb=0", "glibc.malloc.hugetlb=0"),
+    ],
+)
+def test_a_command_restarts_once_with_huge_pages_and_its_arguments(tmp_path, given, seen):
+    script = tmp_path / "command.py"
+    script.write_text(
+        "import os, sys, psjax.huge_pages\n"
+        "psjax.huge_pages.restart_with_huge_pages()\n"
+        "print(os.environ['GLIBC_TUNABLES'], sys.argv[1:])"
+    )
+    assert finish(start_python(script, "two words", GLIBC_TUNABLES=given)) == f"{seen} ['two words']\n"

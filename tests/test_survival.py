@@ -1,5 +1,6 @@
 """Interruption, damage, mixing and divergence, each provoked for real."""
 
+import glob
 import json
 import resource
 import shutil
@@ -17,7 +18,15 @@ from psjax.main import main
 from psjax.recipes import generalise
 from psjax.training.data import load_data
 from psjax.training.step import Stepper
-from tests.helpers import assert_trees_equal, finish, start_python, stored_state, tiny_config, train_arguments
+from tests.helpers import (
+    assert_trees_equal,
+    config_file,
+    finish,
+    start_python,
+    stored_state,
+    tiny_config,
+    train_arguments,
+)
 
 pytestmark = pytest.mark.usefixtures("in_world")
 
@@ -48,14 +57,28 @@ def test_a_signal_saves_and_the_same_command_ends_bit_for_bit(request, tmp_path,
     assert_trees_equal(stored_state(tmp_path), stored_state(undisturbed))
 
 
-def test_kills_in_both_stages_lose_nothing(reid_run, tmp_path, rng):
-    for line in ("pretrain step 3/", "Epoch 2"):  # while a checkpoint is written, and after clustering
+def test_kills_in_every_phase_lose_nothing(reid_run, tmp_path, tmp_path_factory, monkeypatch, rng):
+    monkeypatch.setenv("PSJAX_CACHE", str(cache := tmp_path_factory.mktemp("cache")))
+    process = start_and_wait_for("eval market1501", "reid", tmp_path)
+    while process.poll() is None and not glob.glob(f"{cache}/datasets/*/*/incomplete*"):
+        pass
+    process.kill()  # while data is prepared
+    finish(process, -signal.SIGKILL)
+    # While a checkpoint is written, between the stages, after clustering, and before the scores.
+    for line in ("pretrain step 3/", "Before,", "Epoch 2", "adapt step 4/"):
         process = start_and_wait_for(line, "reid", tmp_path)
         time.sleep(rng.uniform(0, 0.2))
         process.kill()
         finish(process, -signal.SIGKILL)
     assert main(train_arguments("reid", tmp_path)) == 0
     assert_trees_equal(stored_state(tmp_path), stored_state(reid_run))
+
+
+def test_kills_at_random_moments_lose_nothing(search_run, tmp_path):
+    script = ["-m", "benchmarks.kill_and_resume", tmp_path / "both", "--kills=2", f"--config={config_file('search')}"]
+    output = finish(start_python(*script, "--config.data.eval="))
+    assert "kill 2," in output and output.endswith("identical\n")
+    assert_trees_equal(stored_state(tmp_path / "both/killed/run"), stored_state(search_run))
 
 
 @pytest.mark.parametrize("damage", ["truncate", "flip", "no_info"])
