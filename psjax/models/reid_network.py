@@ -9,17 +9,11 @@ import jax.numpy as jnp
 from psjax.models.mdif import Fusion
 from psjax.models.norms import Layout, Norm
 from psjax.models.resnet import ResNet
-from psjax.ops import unit_vectors
 
 
 class ReidOutputs(NamedTuple):
     pooled: jax.Array  # [N, C], for the triplet loss
     heads: tuple[jax.Array, ...]  # each [N, C], for a classifier: the neck's, then MDIF's if there is one
-
-    @property
-    def embeddings(self) -> jax.Array:
-        """Unit vectors [N, C] of the last head."""
-        return unit_vectors(self.heads[-1])
 
 
 class ReidNetwork(nn.Module):
