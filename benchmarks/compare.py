@@ -1,25 +1,48 @@
-"""psjax beside PyTorch, on a CPU or a GPU: python -m benchmarks.compare. It needs the `compare` extra."""
+"""psjax beside PyTorch, on a CPU or a GPU: python -m benchmarks.compare GROUP
 
+The groups ops, search and reid need the `compare` extra, and no TensorFlow or data. The group data needs no PyTorch.
+"""
+
+import argparse
+import importlib
 import os
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the two share the GPU
+os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # PyTorch's profiler, which counts its memory, stays quiet
 
-import torch
-
-from benchmarks import op_rows
 from benchmarks.measuring import hardware, matrix_rate
-from benchmarks.rows import DTYPE, HEADER, measure
+from psjax.huge_pages import restart_with_huge_pages
+
+_GROUPS = {"ops": "op_rows", "search": "search_rows", "reid": "reid_rows"}
 
 
-def main() -> None:
+def compare(group: str) -> None:
+    import torch
+
+    from benchmarks.rows import DTYPE, HEADER, measure
+
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     rate = matrix_rate(DTYPE)
-    print(f"{hardware()}, torch {torch.__version__}, {DTYPE}, {rate / 1e9:,.0f} GFLOP/s in a matrix product")
-    print(HEADER)
-    for row in op_rows.rows():
+    print(f"torch {torch.__version__}, {DTYPE}, {rate / 1e9:,.0f} GFLOP/s in a matrix product\n\n{HEADER}")
+    for row in importlib.import_module(f"benchmarks.{_GROUPS[group]}").rows():
         print(measure(row, rate), flush=True)
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("group", choices=[*_GROUPS, "data"])
+    group = parser.parse_args().group
+    print(hardware())
+    if group == "data":
+        from benchmarks import data_rows
+
+        for line in data_rows.lines():
+            print(line, flush=True)
+    else:
+        compare(group)
+
+
 if __name__ == "__main__":
+    restart_with_huge_pages()  # as psjax's commands do; PyTorch gets them too
     main()

@@ -20,22 +20,30 @@ def seconds(work: Callable[[], Any]) -> float:
 
 
 def best_times(works: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
-    """Each one's best time, taking turns so that a noisy machine treats all alike."""
-    return np.min([[seconds(work) for work in works] for _ in range(rounds)], 0).tolist()
+    """Each one's best time, taking turns so that a noisy machine treats all alike.
+
+    A turn is two calls, as steps follow each other in training: a virtual machine may hand memory that lay unused
+    during the other's turn back to its host, and the first call then waits for it.
+    """
+    return np.min([[min(seconds(work), seconds(work)) for work in works] for _ in range(rounds)], 0).tolist()
 
 
 def peak_gigabytes() -> float:
-    """The most memory that this process has held. Linux's rusage would count its parent's too."""
+    """The most memory that this process has held since it began, or on Linux since `reset_peak`."""
     if sys.platform == "linux":
         return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
 
-def program_gigabytes(program: Any) -> float:
-    """A compiled program's arguments, results and scratch space."""
+def reset_peak() -> None:
+    if sys.platform == "linux":
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def working_bytes(program: Any) -> int:
+    """What a compiled program needs beside its arguments: scratch space, and results that replace no argument."""
     memory = program.memory_analysis()
-    size = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
-    return (size + memory.temp_size_in_bytes) / 1e9
+    return memory.temp_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
 
 
 def matrix_rate(dtype: str) -> float:

@@ -1,7 +1,6 @@
-"""The ops and the backbone beside torchvision's."""
+"""The ops beside torchvision's."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +8,8 @@ import numpy as np
 import torch
 import torchvision
 
-from benchmarks.rows import DEVICE, DTYPE, Row, autocast, check_agreement, compiled, tensor
+from benchmarks.rows import Row, check_agreement, compiled, tensor
 from psjax import ops
-from psjax.models.norms import Layout
-from psjax.models.pretrained import with_backbone_weights
-from psjax.models.reid_network import ReidNetwork
-from psjax.models.resnet import ResNet, standardise_pixels
-from psjax.recipes.starting_point import random_variables
 
 
 def _people_boxes(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -71,45 +65,6 @@ def mmd_row(rng: np.random.Generator) -> Row:
     return Row("MMD with gradient, 512 x 256", lambda: program(x, y), theirs, cost, rounds=30)
 
 
-def backbone_rows(rng: np.random.Generator) -> Iterator[Row]:
-    """ResNet-50 with plain BN and a frozen stem, on 32 crops of 256x128."""
-    reference = torchvision.models.resnet50()
-    reference.fc = torch.nn.Identity()
-    for name, parameter in reference.named_parameters():
-        parameter.requires_grad_(not name.startswith(("conv1", "bn1")))
-        if name.endswith("bn3.weight"):  # keeps a random network as stable as a trained one
-            parameter.data.fill_(0.2)
-    network = ReidNetwork(ResNet(50, freeze_stem=True, dtype=DTYPE))
-    weights = {name: value.numpy() for name, value in reference.state_dict().items()}
-    variables = jax.device_put(with_backbone_weights(random_variables(network, 0), weights))
-    reference.to(DEVICE, memory_format=torch.channels_last)
-    crops = jnp.asarray(rng.integers(256, size=(32, 256, 128, 3), dtype=np.uint8))
-    inputs = tensor(standardise_pixels(crops)).permute(0, 3, 1, 2)
-
-    def loss(variables: Any, crops: jax.Array) -> tuple[jax.Array, Any]:
-        outputs, updated = network.apply(variables, crops, Layout(train=True), mutable="batch_stats")
-        return jnp.square(outputs.pooled).mean(), updated
-
-    def their_forward() -> torch.Tensor:
-        with torch.no_grad(), autocast():
-            return reference.eval()(inputs)
-
-    def their_gradient() -> torch.Tensor:
-        reference.zero_grad()
-        with autocast():
-            reference.train()(inputs).float().square().mean().backward()
-        return reference.layer4[2].conv2.weight.grad.permute(2, 3, 1, 0)
-
-    forward, cost = compiled(jax.jit(lambda v, x: network.apply(v, x, Layout()).pooled), variables, crops)  # type: ignore[union-attr]
-    check_agreement("backbone", forward(variables, crops), their_forward())
-    yield Row("ResNet-50 forward, 32 x 256x128", lambda: forward(variables, crops), their_forward, cost)
-    gradient, cost = compiled(jax.jit(jax.grad(loss, has_aux=True)), variables, crops)
-    ours = gradient(variables, crops)[0]["params"]["backbone"]["layer4_2"]["conv2"]["kernel"]
-    check_agreement("backbone gradient", ours, their_gradient(), 0.2 if DTYPE == "bfloat16" else 0.02)
-    yield Row("ResNet-50 forward and backward, 32 x 256x128", lambda: gradient(variables, crops), their_gradient, cost)
-
-
 def rows() -> Iterator[Row]:
     rng = np.random.default_rng(0)
     yield from (row(rng) for row in (roi_align_row, proposal_row, mmd_row))
-    yield from backbone_rows(rng)

@@ -7,22 +7,29 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import torch
+from ml_collections import ConfigDict
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.measuring import best_times, program_gigabytes, seconds
+from benchmarks.measuring import best_times, seconds, working_bytes
 from psjax.devices import compute_dtype
+from psjax.recipes.stage import Learner, Stage
+from psjax.training.step import Stepper
 
 ON_GPU = jax.default_backend() == "gpu"
 DEVICE = "cuda" if ON_GPU else "cpu"
 DTYPE = compute_dtype()
-HEADER = "| Row | psjax | PyTorch | Speed-up | Compiling | psjax memory | Matrix rate |\n" + "|---" * 7 + "|"
+HEADER = (
+    "| Row | psjax | PyTorch | Speed-up | Compiling | psjax memory | PyTorch memory | Matrix rate |\n"
+    + "|---" * 8
+    + "|"
+)
 
 
 class Cost(NamedTuple):
     """Of a compiled program."""
 
     compile_seconds: float
-    gigabytes: float
+    working_bytes: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +47,22 @@ def compiled(function: Any, *arguments: Any) -> tuple[Any, Cost]:
     """A jitted function compiled for the arguments, and its cost."""
     programs = []
     taken = seconds(lambda: programs.append(function.lower(*arguments).compile()))
-    return programs[0], Cost(taken, program_gigabytes(programs[0]))
+    return programs[0], Cost(taken, working_bytes(programs[0]))
+
+
+def compiled_step(stage: Stage, config: ConfigDict, learner: Learner, batch: Any) -> tuple[Any, Cost]:
+    """The same for a stage's train step, as a function that takes the next step and returns its metrics."""
+    stepper = Stepper(stage, config)
+    state, batch = stepper.on_devices(stepper.fresh_state(learner)), stepper.batch_on_devices(batch)
+    program, cost = compiled(stepper.step, state, batch)
+
+    def step() -> Any:
+        nonlocal state
+        state, metrics = jax.block_until_ready(program(state, batch))
+        assert not metrics["failures"]
+        return metrics
+
+    return step, cost
 
 
 def tensor(array: Any) -> torch.Tensor:
@@ -68,11 +90,23 @@ def measure(row: Row, matrix_rate: float) -> str:
             torch.cuda.synchronize()
 
     with FlopCounterMode(display=False) as counter:  # this is also PyTorch's warm-up
-        theirs()
+        their_bytes = _working_bytes(theirs)
     ours, torchs = best_times([row.ours, theirs], row.rounds)
     share = f"{counter.get_total_flops() / ours / matrix_rate:.0%}" if counter.get_total_flops() else "-"
     cells = (row.name, _duration(ours), _duration(torchs), f"{torchs / ours:.2f}x", f"{row.cost.compile_seconds:.1f} s")
-    return "| " + " | ".join((*cells, f"{row.cost.gigabytes:.2f} GB", share)) + " |"
+    return "| " + " | ".join((*cells, _size(row.cost.working_bytes), _size(their_bytes), share)) + " |"
+
+
+def _working_bytes(work: Callable[[], None]) -> int:
+    """The most that PyTorch holds at once of what it allocates during the work."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+        work()
+    events = sorted(profile.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+    return int(np.cumsum([0, *(event.nbytes() for event in events if event.name() == "[memory]")]).max())
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:.2f} GB" if count >= 1e8 else f"{count / 1e6:.1f} MB"
 
 
 def _duration(value: float) -> str:

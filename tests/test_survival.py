@@ -1,6 +1,5 @@
 """Interruption, damage, mixing and divergence, each provoked for real."""
 
-import glob
 import json
 import resource
 import shutil
@@ -60,7 +59,7 @@ def test_a_signal_saves_and_the_same_command_ends_bit_for_bit(request, tmp_path,
 def test_kills_in_every_phase_lose_nothing(reid_run, tmp_path, tmp_path_factory, monkeypatch, rng):
     monkeypatch.setenv("PSJAX_CACHE", str(cache := tmp_path_factory.mktemp("cache")))
     process = start_and_wait_for("eval market1501", "reid", tmp_path)
-    while process.poll() is None and not glob.glob(f"{cache}/datasets/*/*/incomplete*"):
+    while process.poll() is None and not any(cache.glob("datasets/*/*/incomplete*")):
         pass
     process.kill()  # while data is prepared
     finish(process, -signal.SIGKILL)

@@ -1,0 +1,55 @@
+"""The search network at the paper's size, on made-up frames."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+
+from benchmarks.rows import DEVICE, ON_GPU, Row, check_agreement, compiled, compiled_step, tensor
+from benchmarks.search_case import paper_size_case
+from benchmarks.torch_search import TorchSearch
+from psjax import devices
+from psjax.models.norms import Layout
+from psjax.models.search_network import SearchNetwork
+from psjax.prediction.search_model import detect_padded
+
+
+def _check(network: SearchNetwork, variables: Any, reference: TorchSearch, batch: dict[str, Any], train: bool) -> None:
+    """The two sample different RoIs, so all outputs are compared on fixed ones, in a corner of a frame."""
+    images, rois = batch["images"][:1, :320, :480], batch["boxes"][:1] / 3
+    layout = Layout(train=train, extents=np.array([images.shape[1:3]]))  # type: ignore[arg-type]
+
+    def forward(network: SearchNetwork) -> dict[str, Any]:
+        features = network.features(images, layout)
+        outputs = network.describe(features, rois, jax.numpy.ones(rois.shape[:2], bool), layout)
+        return outputs._asdict() | {"anchors": network.score_anchors(features, layout).logits}
+
+    ours, _ = jax.jit(lambda v: network.apply(v, method=forward, mutable="batch_stats"))(variables)
+    with torch.no_grad():
+        features = reference.train(train).trunk(tensor(images))
+        theirs = reference.describe(features, [tensor(rois[0])])
+        theirs["anchors"] = reference.rpn.head([features.float()])[0][0][0].permute(1, 2, 0)
+    for name, value in theirs.items():
+        check_agreement(name, ours[name][0], value)
+
+
+def rows() -> Iterator[Row]:
+    # PyTorch needs about 20 GB for the paper's batch on a CPU.
+    config, stage, learner, batch = paper_size_case(4 if ON_GPU else 1)
+    model, reference = stage.model(learner), TorchSearch(config, learner.variables).to(DEVICE)
+    for train in (False, True):
+        _check(model.network, model.variables, reference, batch, train)
+
+    inputs = jax.device_put((model.variables, batch["images"][:1], batch["sizes"][:1]))
+    detect, cost = compiled(devices.compiled(detect_padded), model.network, 0, *inputs)
+    frame = tensor(batch["images"][:1])
+    yield Row("Search inference, 1080p frame", lambda: detect(*inputs), lambda: reference.detect(frame), cost, rounds=2)
+
+    step, cost = compiled_step(stage, config, learner, batch)
+    trained = [parameter for parameter in reference.parameters() if parameter.requires_grad]
+    optimiser = torch.optim.SGD(trained, 1e-6, momentum=0.9, weight_decay=config.optimiser.weight_decay)
+    tensors = {name: tensor(values) for name, values in batch.items()}
+    name = f"Search train step, {config.batch_size} x 1080p"
+    yield Row(name, step, lambda: reference.train_step(tensors, optimiser), cost, rounds=2)
