@@ -2,10 +2,11 @@
 
     python -m benchmarks.kill_and_resume FOLDER [--kills=10] --config=demo [--config.FIELD=VALUE ...]
 
-Each of the two runs prepares its data afresh, in its own part of the new FOLDER.
+Each of the two runs prepares its data and compiles afresh, in its own part of the new FOLDER.
 """
 
 import argparse
+import itertools
 import os
 import random
 import subprocess
@@ -25,8 +26,7 @@ class Training:
         folder.mkdir(parents=True)
         self.run, self._log = folder / "run", folder / "log.txt"
         self._command = [sys.executable, "-m", "psjax.main", *arguments, f"--workdir={self.run}"]
-        shared = {"JAX_COMPILATION_CACHE_DIR": str(folder.parent / "compiled")}
-        self._environment = shared | os.environ | {"PSJAX_CACHE": str(folder / "cache")}
+        self._environment = os.environ | {"PSJAX_CACHE": str(folder / "cache")}
 
     def saved_step(self) -> int:
         return max(checkpoints.steps(self.run), default=0)
@@ -75,9 +75,10 @@ def main() -> int:
     times, rng = calm.finish(), random.Random(options.seed)
     length = times.pop(-1)
     print(f"undisturbed: {length:.0f} s", flush=True)
-    for number, moment in enumerate(sorted(rng.uniform(0, length) for _ in range(options.kills)), 1):
+    moments = [0, *sorted(rng.uniform(0, length) for _ in range(options.kills))]
+    for number, (previous, moment) in enumerate(itertools.pairwise(moments), 1):
         step = max(step for step, appeared in times.items() if appeared <= moment)
-        delay = moment - times[step]
+        delay = moment - max(times[step], previous)  # no time is spent twice, or the run would end before the kills do
         while not troubled.kill(step, delay):
             delay /= 2
         print(f"kill {number}, at checkpoint {troubled.saved_step()}, after: {troubled.last_words()}", flush=True)
