@@ -36,7 +36,7 @@ def _check(network: SearchNetwork, variables: Any, reference: TorchSearch, batch
 
 
 def rows() -> Iterator[Row]:
-    # PyTorch needs about 20 GB for the paper's batch on a CPU.
+    # On a CPU, the paper's batch of 4 would take four times the minutes and the memory.
     config, stage, learner, batch = paper_size_case(4 if ON_GPU else 1)
     model, reference = stage.model(learner), TorchSearch(config, learner.variables).to(DEVICE)
     for train in (False, True):
