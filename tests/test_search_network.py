@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 
+from input_pipeline.prepared import PreparedScene
 from psjax.configuration import load_config
 from psjax.models.conversion import convert
 from psjax.models.description import describe_network, rebuild_network
@@ -31,7 +32,8 @@ def scene_batch(canvas=(80, 96), slots=3):
 
 def with_tables(config, network):
     variables = random_variables_of(network, scene_batch()["images"], Layout(extents=SIZES))
-    tables = empty_tables(config, 3, 2, has_unlabelled=True)
+    scene = PreparedScene(None, (70, 90), None, np.array([2, -1]), None, None, 0)  # 3 rows, and a queue
+    tables = empty_tables(config, [scene], sequences=2)
     tables["identities"] = unit(np.random.default_rng(0).normal(size=tables["identities"].shape))
     return jax.device_put(variables | {"lookup_tables": tables})
 
