@@ -1,11 +1,12 @@
 """What a released psjax stored still opens, whole.
 
-released/format_1.zip was written by version 0.1.0: the runs of tiny_adapt.py and tiny_reid.py, an index, and what that
-version answered for query.png. Never write it again; a new format gets an archive of its own.
+The release is taken from git's history, and write_released.py has it store the runs of tiny_adapt.py and tiny_reid.py
+and an index.
 """
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -13,12 +14,26 @@ import psjax
 from psjax import checkpoints
 from psjax.inference.searching import search
 from psjax.main import main
-from tests.helpers import ROOT, train_arguments
+from tests.helpers import ROOT, finish, start_python, train_arguments
+
+FORMAT_1_RELEASE = "f1bd6c5"  # version 0.1.0
+
+
+@pytest.fixture(scope="module")
+def stored_by_release(world, tmp_path_factory):
+    release, out = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("stored")
+    if subprocess.run(["git", "archive", f"--output={release}/code.zip", FORMAT_1_RELEASE], cwd=ROOT).returncode:
+        pytest.skip("needs a clone with its history")
+    shutil.unpack_archive(release / "code.zip", release)
+    shutil.copytree(world, release / "world", ignore=shutil.ignore_patterns("runs"))
+    environment = {"PYTHONPATH": str(release), "PSJAX_CACHE": str(release / "cache")}
+    finish(start_python(ROOT / "tests/write_released.py", release, out, **environment))
+    return out
 
 
 @pytest.fixture
-def released(tmp_path):
-    shutil.unpack_archive(ROOT / "tests/released/format_1.zip", tmp_path)
+def released(stored_by_release, tmp_path):
+    shutil.copytree(stored_by_release, tmp_path, dirs_exist_ok=True)
     return json.loads((tmp_path / "expected.json").read_text())
 
 
