@@ -57,6 +57,12 @@ def hardware() -> str:
     return f"{jax.devices()[0].device_kind} ({platform.machine()}), jax {jax.__version__}"
 
 
+def people_like_boxes(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    """[*shape, 4], upright, in a resized 1080p frame."""
+    corners, heights = rng.uniform(0, (1350, 500), (*shape, 2)), rng.uniform(60, 340, (*shape, 1))
+    return np.concatenate([corners, corners + heights * (0.4, 1)], -1).astype(np.float32)
+
+
 def people_like_features(count: int, size: int, shots: int = 30) -> np.ndarray:
     """Unit vectors in loose groups of about `shots`, made without a second copy."""
     rng = np.random.default_rng(0)

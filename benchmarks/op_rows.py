@@ -8,17 +8,13 @@ import numpy as np
 import torch
 import torchvision
 
+from benchmarks.measuring import people_like_boxes
 from benchmarks.rows import Row, check_agreement, compiled, tensor
 from psjax import ops
 
 
-def _people_boxes(rng: np.random.Generator, count: int) -> np.ndarray:
-    corners, heights = rng.uniform(0, (1350, 500), (count, 2)), rng.uniform(60, 340, (count, 1))
-    return np.hstack([corners, corners + heights * (0.4, 1)]).astype(np.float32)
-
-
 def roi_align_row(rng: np.random.Generator) -> Row:
-    features, boxes = jnp.asarray(rng.standard_normal((54, 94, 1024), np.float32)), _people_boxes(rng, 128)
+    features, boxes = jnp.asarray(rng.standard_normal((54, 94, 1024), np.float32)), people_like_boxes(rng, 128)
 
     def both(features: jax.Array, boxes: jax.Array) -> tuple[jax.Array, jax.Array]:
         pooled, pull_back = jax.vjp(lambda f: ops.roi_align(f, boxes, (24, 8), 1 / 16), features)
@@ -39,7 +35,7 @@ def roi_align_row(rng: np.random.Generator) -> Row:
 
 
 def proposal_row(rng: np.random.Generator) -> Row:
-    boxes, scores = jnp.asarray(_people_boxes(rng, 12000)), jnp.asarray(rng.permutation(12000), jnp.float32)
+    boxes, scores = jnp.asarray(people_like_boxes(rng, 12000)), jnp.asarray(rng.permutation(12000), jnp.float32)
     program, cost = compiled(jax.jit(lambda b, s: ops.nms(b, s, 0.7, 2000)), boxes, scores)
     inputs = tensor(boxes), tensor(scores)
 

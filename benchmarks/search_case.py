@@ -10,7 +10,7 @@ import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from benchmarks.measuring import hardware, working_bytes
+from benchmarks.measuring import hardware, people_like_boxes, working_bytes
 from input_pipeline.batching import Batch
 from input_pipeline.prepared import PreparedScene
 from psjax.configuration import load_config
@@ -30,11 +30,11 @@ def steadied(variables: Variables) -> Any:
 def paper_size_case(images: int, remat: bool = False) -> tuple[ConfigDict, generalise.Generalise, Learner, Batch]:
     config = load_config("jta_dg", {"batch_size": str(images), "backbone.weights": "", "remat": str(remat)})
     rng, slots = np.random.default_rng(0), (images, _PEOPLE)
-    corners, heights = rng.uniform(0, (1350, 500), (*slots, 2)), rng.uniform(60, 340, (*slots, 1))
+    boxes = people_like_boxes(rng, *slots)
     batch: Batch = {
         "images": rng.integers(256, size=(images, *_FRAME, 3), dtype=np.uint8),
         "sizes": np.tile(np.array(_FRAME, np.int32), (images, 1)),
-        "boxes": np.concatenate([corners, corners + heights * (0.4, 1)], -1).astype(np.float32),
+        "boxes": boxes,
         "valid": np.ones(slots, bool),
         "ignored": np.zeros(slots, bool),
         "identities": rng.integers(_IDENTITIES, size=slots, dtype=np.int32),
@@ -42,7 +42,7 @@ def paper_size_case(images: int, remat: bool = False) -> tuple[ConfigDict, gener
         "sequences": np.arange(images, dtype=np.int32),
     }
     last = np.array([_IDENTITIES - 1])
-    scene = PreparedScene(None, (1080, 1920), batch["boxes"][0, :1], last, last, last[:0], _SEQUENCES - 1)  # type: ignore[arg-type]
+    scene = PreparedScene(None, (1080, 1920), boxes[0, :1], last, last, last[:0], _SEQUENCES - 1)  # type: ignore[arg-type]
     stage = generalise.Generalise(config, [scene])
     return config, stage, stage.start(steadied(generalise.starting_point(config))), batch
 
