@@ -11,7 +11,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the two share
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # PyTorch's profiler, which counts its memory, stays quiet
 
 from benchmarks.measuring import hardware, matrix_rate
-from psjax.huge_pages import restart_with_huge_pages
+from psjax.cli.huge_pages import restart_with_huge_pages
 
 _GROUPS = {"ops": "op_rows", "search": "search_rows", "reid": "reid_rows"}
 

@@ -13,11 +13,11 @@ import numpy as np
 import scipy.io
 
 from benchmarks.measuring import best_times, people_like_features
-from input_pipeline.images import write_image
+from input_pipeline.batches.prepared import prepare_scenes
+from input_pipeline.batches.scenes import SceneAugmentation, SceneBatches
+from input_pipeline.media.images import write_image
 from input_pipeline.parallel import ordered_map
-from input_pipeline.prepared import prepare_scenes
 from input_pipeline.records import Scene
-from input_pipeline.scene_batches import SceneAugmentation, SceneBatches
 
 _FRAMES, _QUERIES, _IDENTITIES, _PEOPLE, _DETECTIONS = 6112, 2057, 544, 4, 5  # as in PRW's test split
 

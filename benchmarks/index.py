@@ -23,7 +23,7 @@ _VIDEOS, _FRAMES, _PEOPLE, _SIZE, _FRAMES_IN_VIEW = 100, 1000, 10, 256, 50
 
 def time_query(folder: Path) -> None:
     rng = np.random.default_rng(0)
-    create_index(folder, "", _SIZE)
+    create_index(folder, _SIZE)
     boxes = np.arange(_PEOPLE)[:, None] * np.array([60, 0, 60, 0]) + np.array([0, 0, 50, 150])
     with IndexStore(folder) as store:
         for video in range(_VIDEOS):

@@ -14,7 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-from psjax import checkpoints
+from psjax.runs import checkpoints
 
 _POLL_SECONDS = 0.02
 

@@ -11,12 +11,12 @@ import torch.nn.functional as F
 from benchmarks.rows import Row, autocast, check_agreement, compiled, compiled_step, tensor
 from benchmarks.search_case import steadied
 from benchmarks.torch_layers import Heads, resnet50, standardised
-from input_pipeline.prepared import PreparedCrops
-from psjax import devices
-from psjax.configuration import load_config
-from psjax.prediction.reid_model import embed_crops
-from psjax.recipes import adapt_reid
-from psjax.recipes.reid_adaptation import Adaptation
+from input_pipeline.batches.prepared import PreparedCrops
+from psjax.models.reid import embed_crops
+from psjax.ops import devices
+from psjax.recipes.config_files import load_config
+from psjax.recipes.reid import recipe as adapt_reid
+from psjax.recipes.reid.adapting import Adaptation
 
 _CLASSES, _PER_DOMAIN, _GROUPS = 1000, 32, (0, 0, 1, 1)
 

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.measuring import best_times, seconds, working_bytes
-from psjax.devices import compute_dtype
+from psjax.ops.devices import compute_dtype
 from psjax.recipes.stage import Learner, Stage
 from psjax.training.step import Stepper
 

@@ -17,15 +17,15 @@ import numpy as np
 
 from benchmarks.measuring import best_times, hardware, peak_gigabytes, people_like_features, reset_peak
 from input_pipeline.datasets import Dataset
-from input_pipeline.images import write_image
+from input_pipeline.media.images import write_image
 from input_pipeline.records import Crop, CropSet
-from psjax.devices import compiler_options
 from psjax.evaluation.crops import score_crops
-from psjax.models.lookup_tables import update_table
-from psjax.models.rpn import AnchorPredictions
+from psjax.networks.search.lookup_tables import update_table
+from psjax.networks.search.rpn import AnchorPredictions
 from psjax.ops import boxes as box_ops
-from psjax.recipes.detection_targets import rpn_losses, sample_rois
-from psjax.recipes.search_losses import table_loss
+from psjax.ops.devices import compiler_options
+from psjax.recipes.search.losses import table_loss
+from psjax.recipes.search.targets import rpn_losses, sample_rois
 
 Work = Callable[[], Any]
 

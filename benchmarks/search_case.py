@@ -11,10 +11,10 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from benchmarks.measuring import hardware, people_like_boxes, working_bytes
-from input_pipeline.batching import Batch
-from input_pipeline.prepared import PreparedScene
-from psjax.configuration import load_config
-from psjax.recipes import generalise
+from input_pipeline.batches.pipeline import Batch
+from input_pipeline.batches.prepared import PreparedScene
+from psjax.recipes.config_files import load_config
+from psjax.recipes.search import generalise
 from psjax.recipes.stage import Learner, Variables
 from psjax.training.step import Stepper
 

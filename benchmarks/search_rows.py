@@ -10,10 +10,10 @@ import torch
 from benchmarks.rows import DEVICE, ON_GPU, Row, check_agreement, compiled, compiled_step, tensor
 from benchmarks.search_case import paper_size_case
 from benchmarks.torch_search import TorchSearch
-from psjax import devices
-from psjax.models.norms import Layout
-from psjax.models.search_network import SearchNetwork
-from psjax.prediction.search_model import detect_padded
+from psjax.models.search import detect_padded
+from psjax.networks.norms import Layout
+from psjax.networks.search.network import SearchNetwork
+from psjax.ops import devices
 
 
 def _check(network: SearchNetwork, variables: Any, reference: TorchSearch, batch: dict[str, Any], train: bool) -> None:

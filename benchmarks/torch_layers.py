@@ -11,7 +11,7 @@ import torchvision
 from torch import nn
 
 from benchmarks.rows import DEVICE, tensor
-from psjax.models.resnet import IMAGENET_MEAN, IMAGENET_STD
+from psjax.networks.backbones.resnet import IMAGENET_MEAN, IMAGENET_STD
 
 
 def standardised(images: torch.Tensor) -> torch.Tensor:

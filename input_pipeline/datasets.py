@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from input_pipeline.errors import InputError
-from input_pipeline.files import children
+from input_pipeline.media.files import children
 from input_pipeline.readers import coco, crops, cuhk03, cuhk_sysu, footage, jta, market_style, mot, msmt17, prw
 from input_pipeline.records import ReadOptions, SceneSet
 

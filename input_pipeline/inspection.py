@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline import drawing
+from input_pipeline.boxes import clip_boxes
 from input_pipeline.datasets import Dataset
 from input_pipeline.errors import InputError
-from input_pipeline.images import clip_boxes
+from input_pipeline.media import drawing
+from input_pipeline.media.pixels import crop_images, scene_images
 from input_pipeline.parallel import progress
-from input_pipeline.pixels import crop_images, scene_images
 from input_pipeline.records import UNLABELLED, CropSet, SceneSet
 
 

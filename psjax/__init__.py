@@ -7,7 +7,7 @@ from input_pipeline.errors import InputError
 
 if TYPE_CHECKING:
     from psjax import clustering, ops
-    from psjax.inference.loading import load
+    from psjax.models.loading import load
 
 __all__ = ["InputError", "clustering", "load", "ops"]
 
@@ -15,7 +15,7 @@ __all__ = ["InputError", "clustering", "load", "ops"]
 def __getattr__(name: str) -> Any:
     """Imports JAX only when it is needed, so that commands start at once."""
     if name == "load":
-        return importlib.import_module("psjax.inference.loading").load
+        return importlib.import_module("psjax.models.loading").load
     if name in ("clustering", "ops"):
         return importlib.import_module(f"psjax.{name}")
     raise AttributeError(f"module 'psjax' has no attribute {name!r}")

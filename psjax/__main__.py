@@ -3,7 +3,7 @@
 import sys
 
 from psjax.cli import main
-from psjax.huge_pages import restart_with_huge_pages
+from psjax.cli.huge_pages import restart_with_huge_pages
 
 
 def run() -> int:

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from psjax.configuration import find_config, load_config
-from psjax.console import run_command
-from psjax.huge_pages import restart_with_huge_pages
+from psjax.cli.console import run_command
+from psjax.cli.huge_pages import restart_with_huge_pages
+from psjax.recipes.config_files import find_config, load_config
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

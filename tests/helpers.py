@@ -8,8 +8,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from psjax import checkpoints
-from psjax.configuration import load_config
+from psjax.recipes.config_files import load_config
+from psjax.runs import checkpoints
 
 ROOT = Path(__file__).parent.parent
 

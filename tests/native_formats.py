@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import scipy.io
 
-from input_pipeline.images import write_image
+from input_pipeline.media.images import write_image
 
 
 def picture(path, size=(60, 80), seed=0):

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from psjax import ops
-from psjax.models.norms import Layout
-from psjax.models.pretrained import with_backbone_weights
-from psjax.models.reid_network import ReidNetwork
-from psjax.models.resnet import ResNet, standardise_pixels
+from psjax.networks.backbones.pretrained import with_backbone_weights
+from psjax.networks.backbones.resnet import ResNet, standardise_pixels
+from psjax.networks.norms import Layout
+from psjax.networks.reid.network import ReidNetwork
 from psjax.ops import boxes as box_ops
 from tests.helpers import random_boxes, random_variables_of
 

@@ -5,10 +5,10 @@ import safetensors.numpy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from psjax import InputError
-from psjax.models.norms import Layout, Norm, NormKind
-from psjax.models.pretrained import read_weights, with_backbone_weights
-from psjax.models.reid_network import ReidNetwork
-from psjax.models.resnet import ResNet
+from psjax.networks.backbones.pretrained import read_weights, with_backbone_weights
+from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.norms import Layout, Norm, NormKind
+from psjax.networks.reid.network import ReidNetwork
 from tests.helpers import assert_trees_equal, random_variables_of
 
 

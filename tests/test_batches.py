@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from input_pipeline.brisque import WORST, brisque
-from input_pipeline.crop_batches import CropAugmentation, CropBatches
+from input_pipeline.batches.brisque import WORST, brisque
+from input_pipeline.batches.crops import CropAugmentation, CropBatches
+from input_pipeline.batches.prepared import joined, prepare_crops, prepare_scenes
+from input_pipeline.batches.sampling import EpochSampler, IdentitySampler
+from input_pipeline.batches.scenes import SceneAugmentation, SceneBatches
 from input_pipeline.datasets import Dataset
-from input_pipeline.images import read_image, resize_crop, resize_scene, scene_size, write_image
-from input_pipeline.prepared import joined, prepare_crops, prepare_scenes
+from input_pipeline.media.images import read_image, resize_crop, resize_scene, scene_size, write_image
 from input_pipeline.records import Scene
-from input_pipeline.sampling import EpochSampler, IdentitySampler
-from input_pipeline.scene_batches import SceneAugmentation, SceneBatches
 from tests import native_formats as native
 from tests.helpers import assert_trees_equal
 

@@ -3,7 +3,8 @@ import pytest
 from scipy import sparse
 from sklearn.cluster import DBSCAN
 
-from psjax import clustering, k_reciprocal
+from psjax import clustering
+from psjax.clustering import k_reciprocal
 from psjax.evaluation.reranking import reranked_rows
 from tests.helpers import unit
 

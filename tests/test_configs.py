@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 from psjax import defaults
-from psjax.configuration import SHIPPED, inherit, load_config
 from psjax.main import main
+from psjax.recipes.checks import validate
+from psjax.recipes.config_files import SHIPPED, inherit, load_config
 from psjax.recipes.stage import Schedule
 from psjax.training.optimisers import update_direction
-from psjax.validation import validate
 from tests.helpers import train_arguments
 
 VARIANTS = ["jta_dg:released", "jta_dg:baseline", "msuda_market:released", "msuda_msmt:released"]

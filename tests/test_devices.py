@@ -10,10 +10,12 @@ import jax
 import numpy as np
 import pytest
 
-from psjax import checkpoints, devices
-from psjax.configuration import inherit
-from psjax.prediction.reid_model import ReidModel, embed_crops
-from psjax.prediction.search_model import detect_padded
+from psjax.models.reid import ReidModel, embed_crops
+from psjax.models.search import detect_padded
+from psjax.ops import devices
+from psjax.recipes.config_files import inherit
+from psjax.runs import checkpoints
+from psjax.runs.config import read_config
 from psjax.training.data import load_data
 from psjax.training.step import Stepper
 from tests.helpers import assert_trees_equal, finish, start_python, stored_state, tiny_config, train_arguments
@@ -33,7 +35,7 @@ def assert_same_run(run, expected):
 
 
 def logged_losses(run):
-    from input_pipeline.tensorflow_cpu import tf
+    from input_pipeline.batches.tensorflow_cpu import tf
 
     events = (event for file in run.glob("events*") for event in tf.compat.v1.train.summary_iterator(str(file)))
     return {
@@ -90,7 +92,7 @@ def assert_fit_for_cuda(function, *arguments):
 def test_steps_and_inference_lower_for_cuda_in_bfloat16(search_run, recipe):
     config = tiny_config(recipe, dtype="bfloat16", remat=True, data__eval="")
     if recipe == "adapt":
-        inherit(config, checkpoints.read_config(search_run))
+        inherit(config, read_config(search_run))
     module, data = importlib.import_module(f"psjax.recipes.{config.recipe}"), load_data(config)
     origin = module.starting_point(config)
     crop_labels = {"identities": np.arange(48) // 6}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import psjax
-from input_pipeline.video import Video
+from input_pipeline.media.video import Video
 from psjax import InputError
 from psjax.cli import main
 from psjax.inference import indexing
@@ -132,7 +132,7 @@ def test_a_reid_run_searches_folders_of_crops(reid_run, world, tmp_path):
 
 
 def test_sightings_fold_and_other_people_and_later_visits_do_not(tmp_path, rng):
-    create_index(tmp_path, "", 3)
+    create_index(tmp_path, 3)
     wanted, other = np.eye(3)[0], unit(np.array([0.3, 1, 0]))
     with IndexStore(tmp_path) as store:
         video = store.begin_source(Path("v.mp4"), "", 5).id

@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 
 import psjax
-from input_pipeline.images import resize_crop, resize_scene, write_image
-from input_pipeline.video import Video
+from input_pipeline.media.images import resize_crop, resize_scene, write_image
+from input_pipeline.media.video import Video
 from psjax import InputError
 from psjax.cli import main
-from psjax.prediction import search_model
+from psjax.models import search as search_model
 from tests.helpers import ROOT, assert_trees_equal, finish, start_python, stored_state, unit
 
 

@@ -13,10 +13,10 @@ from tests.helpers import ROOT, finish, start_python
 
 # A module may import from its own layer and those before it.
 LAYERS = [
-    ("input_pipeline", "psjax.storage", "psjax.console", "psjax.defaults", "psjax.devices"),
-    ("psjax.ops", "psjax.configuration"),
-    ("psjax.models", "psjax.k_reciprocal", "psjax.clustering", "psjax.checkpoints"),
-    ("psjax.prediction", "psjax.validation"),
+    ("input_pipeline", "psjax.runs.writing", "psjax.cli.console", "psjax.defaults", "psjax.ops.devices"),
+    ("psjax.ops", "psjax.recipes.config_files"),
+    ("psjax.models", "psjax.clustering.k_reciprocal", "psjax.clustering", "psjax.runs.checkpoints"),
+    ("psjax.prediction", "psjax.recipes.checks"),
     ("psjax.evaluation",),
     ("psjax.recipes",),
     ("psjax.training", "psjax.inference"),
@@ -71,8 +71,8 @@ def test_the_docs_name_only_files_and_functions_that_exist():
 def test_a_command_restarts_once_with_huge_pages_and_its_arguments(tmp_path, given, seen):
     script = tmp_path / "command.py"
     script.write_text(
-        "import os, sys, psjax.huge_pages\n"
-        "psjax.huge_pages.restart_with_huge_pages()\n"
+        "import os, sys, psjax.cli.huge_pages\n"
+        "psjax.cli.huge_pages.restart_with_huge_pages()\n"
         "print(os.environ['GLIBC_TUNABLES'], sys.argv[1:])"
     )
     assert finish(start_python(script, "two words", GLIBC_TUNABLES=given)) == f"{seen} ['two words']\n"

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from psjax.prediction.search_model import Detections
-from psjax.recipes.pseudo_boxes import consensus, without_parts
+from psjax.models.search import Detections
+from psjax.recipes.labelling.boxes import consensus, without_parts
 
 
 def detections(*rows):

@@ -6,12 +6,12 @@ import pytest
 
 from input_pipeline.datasets import Dataset, parse_datasets
 from input_pipeline.errors import InputError
-from input_pipeline.images import write_image
 from input_pipeline.inspection import check_images, counts
-from input_pipeline.pixels import crop_images, scene_images
+from input_pipeline.media.images import write_image
+from input_pipeline.media.pixels import crop_images, scene_images
+from input_pipeline.media.video import Video
 from input_pipeline.readers import jta
 from input_pipeline.records import ReadOptions
-from input_pipeline.video import Video
 from psjax.cli import main
 from tests import native_formats as native
 

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
 
-from input_pipeline.prepared import PreparedCrops
+from input_pipeline.batches.prepared import PreparedCrops
 from psjax.evaluation.separation import class_separation, domain_distances
-from psjax.models.conversion import convert
-from psjax.models.mdif import Fusion
-from psjax.models.norms import Layout
-from psjax.recipes import reid_losses
-from psjax.recipes.reid_adaptation import Adaptation, adaptation_network
-from psjax.recipes.reid_pretraining import Pretraining, pretraining_network
-from psjax.recipes.reid_stage import network_of
+from psjax.networks.conversion import convert
+from psjax.networks.mdif import Fusion
+from psjax.networks.norms import Layout
+from psjax.recipes.reid import losses as reid_losses
+from psjax.recipes.reid.adapting import Adaptation, adaptation_network
+from psjax.recipes.reid.pretraining import Pretraining, pretraining_network
+from psjax.recipes.reid.students import network_of
 from psjax.recipes.stage import Learner, follow_student
 from psjax.recipes.starting_point import random_variables
 from tests.helpers import assert_trees_equal, random_variables_of, randomised, tiny_config, unit

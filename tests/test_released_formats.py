@@ -11,9 +11,9 @@ import subprocess
 import pytest
 
 import psjax
-from psjax import checkpoints
 from psjax.inference.searching import search
 from psjax.main import main
+from psjax.runs import checkpoints
 from tests.helpers import ROOT, finish, start_python, train_arguments
 
 FORMAT_1_RELEASE = "f1bd6c5"  # version 0.1.0

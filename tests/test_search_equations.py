@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from psjax.models.domain_invariance import domain_guided_norm, roi_moments
-from psjax.models.lookup_tables import enqueue, update_table
-from psjax.models.search_network import RoiOutputs
-from psjax.recipes import search_losses as losses
-from psjax.recipes.detection_targets import Rois, match_anchors, sample_rois
-from psjax.recipes.search_objective import head_losses
+from psjax.networks.search.domain_invariance import domain_guided_norm, roi_moments
+from psjax.networks.search.lookup_tables import enqueue, update_table
+from psjax.networks.search.network import RoiOutputs
+from psjax.recipes.search import losses
+from psjax.recipes.search.objective import head_losses
+from psjax.recipes.search.targets import Rois, match_anchors, sample_rois
 from tests.helpers import loop_iou, random_boxes, tiny_config, unit
 
 PERSON = np.array([True, True, False])

@@ -4,14 +4,14 @@ import jax
 import numpy as np
 import pytest
 
-from input_pipeline.prepared import PreparedScene
-from psjax.configuration import load_config
-from psjax.models.conversion import convert
-from psjax.models.description import describe_network, rebuild_network
-from psjax.models.norms import Layout
-from psjax.recipes.adapt_search import adaptation_network
-from psjax.recipes.search_objective import empty_tables, search_loss, search_network
+from input_pipeline.batches.prepared import PreparedScene
+from psjax.networks.conversion import convert
+from psjax.networks.norms import Layout
+from psjax.recipes.config_files import load_config
+from psjax.recipes.search.adapt import adaptation_network
+from psjax.recipes.search.objective import empty_tables, search_loss, search_network
 from psjax.recipes.starting_point import random_variables
+from psjax.runs.spec import describe_network, rebuild_network
 from tests.helpers import assert_trees_equal, random_variables_of, tiny_config, unit
 
 SIZES = np.array([[70, 90], [61, 96]], np.int32)

@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 import psjax
-from psjax import InputError, checkpoints
+from psjax import InputError
 from psjax.main import main
-from psjax.recipes import generalise
+from psjax.recipes.search import generalise
+from psjax.runs import checkpoints
 from psjax.training.data import load_data
 from psjax.training.step import Stepper
 from tests.helpers import (

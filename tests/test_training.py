@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 import psjax
+from input_pipeline.batches.prepared import PreparedScene
 from input_pipeline.demo.scenes import HEIGHT, WIDTH
-from input_pipeline.prepared import PreparedScene
-from psjax import checkpoints, cli
+from psjax import cli
 from psjax.main import main
-from psjax.recipes.adapt_search import pseudo_labelled
+from psjax.recipes.search.adapt import pseudo_labelled
+from psjax.runs import checkpoints
 from psjax.training.step import Stepper
 from tests.helpers import assert_trees_equal, stored_state, train_arguments
 

@@ -8,9 +8,8 @@ from PIL import Image
 
 from input_pipeline.datasets import Dataset
 from input_pipeline.errors import InputError
-from input_pipeline.images import read_image
 from input_pipeline.inspection import check_images
-from input_pipeline.readers import tables
+from input_pipeline.media.images import read_image
 from input_pipeline.records import ReadOptions
 from tests import native_formats as native
 
@@ -115,7 +114,7 @@ def test_a_mot_file_that_lost_a_column_is_refused(tmp_path):
 def test_jta_reads_the_same_in_blocks_and_counts_rows_and_lines_across_them(tmp_path, monkeypatch):
     file = native.write_jta(tmp_path)
     clean, expected = file.read_text(), content("jta", tmp_path)
-    monkeypatch.setattr(tables, "_BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr("input_pipeline.text._BLOCK_CHARACTERS", 500)
     assert content("jta", tmp_path) == expected
     for fault, message in (("NaN", "row 63: needs finite"), ("?", "line 63: not valid JSON")):
         file.write_text(clean.replace("[7, 77, 3,", f"[7, 77, {fault},"))

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.errors import InputError
-from input_pipeline.files import files_in
-from input_pipeline.readers.tables import read_json
+from input_pipeline.media.files import files_in
 from input_pipeline.records import UNLABELLED, ReadOptions, Scene, SceneSet, middle_sighting_queries
+from input_pipeline.text import read_json
 
 LAYOUT = "a COCO .json file, or a folder with one or with train.json and test.json; images beside it or in images/"
 ORIGIN = "any labelling tool that exports COCO"

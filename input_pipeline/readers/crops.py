@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from input_pipeline.files import children, files_in, files_under
+from input_pipeline.media.files import children, files_in, files_under
 from input_pipeline.records import UNKNOWN_CAMERA, UNLABELLED, Crop, CropSet, ReadOptions
 
 LAYOUT = "images, either all in the folder or in one subfolder per person; c3 or cam3 in a name is camera 3"

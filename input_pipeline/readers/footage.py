@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from input_pipeline.errors import InputError
-from input_pipeline.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_under, is_video
+from input_pipeline.media.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_under, is_video
+from input_pipeline.media.video import Video
 from input_pipeline.parallel import progress
 from input_pipeline.records import ReadOptions, Scene, SceneSet
-from input_pipeline.video import Video
 
 LAYOUT = "a video, or a folder with images and videos at any depth"
 ORIGIN = "your own cameras"

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from input_pipeline.boxes import clip_boxes
 from input_pipeline.errors import InputError
-from input_pipeline.files import children, files_in
-from input_pipeline.images import clip_boxes, read_image
+from input_pipeline.media.files import children, files_in
+from input_pipeline.media.images import read_image
+from input_pipeline.media.video import Video
 from input_pipeline.parallel import progress
-from input_pipeline.readers.tables import read_json_rows
 from input_pipeline.records import ReadOptions, Scene, SceneSet, middle_sighting_queries
-from input_pipeline.video import Video
+from input_pipeline.text import read_json_rows
 
 LAYOUT = "annotations/train/seq_N.json, with videos/train/seq_N.mp4 or frames/train/seq_N/1.jpg"
 ORIGIN = "https://github.com/fabbrimatteo/JTA-Dataset"

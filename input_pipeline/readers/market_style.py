@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from input_pipeline.errors import InputError
-from input_pipeline.files import files_in
+from input_pipeline.media.files import files_in
 from input_pipeline.records import Crop, CropSet, ReadOptions
 
 LAYOUT = "bounding_box_train/, query/ and bounding_box_test/, with images named like 0002_c1s1_000451_03.jpg"

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from input_pipeline.boxes import clip_boxes
 from input_pipeline.errors import InputError
-from input_pipeline.files import children, files_in
-from input_pipeline.images import clip_boxes, read_image
+from input_pipeline.media.files import children, files_in
+from input_pipeline.media.images import read_image
 from input_pipeline.parallel import progress
 from input_pipeline.readers.tables import as_numbers, read_rows
 from input_pipeline.records import UNLABELLED, ReadOptions, Scene, SceneSet, middle_sighting_queries

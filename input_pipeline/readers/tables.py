@@ -1,8 +1,7 @@
-"""Annotation files as people save them: text tables, JSON and MATLAB files."""
+"""Annotation files as people save them: text tables and MATLAB files."""
 
 import contextlib
 import csv
-import json
 import math
 import re
 import zlib
@@ -14,9 +13,7 @@ import numpy as np
 import scipy.io
 
 from input_pipeline.errors import InputError
-
-_ROW_END = re.compile(r"\]\s*,")
-_BLOCK_CHARACTERS = 2**20
+from input_pipeline.text import read_text
 
 
 class Row(NamedTuple):
@@ -49,15 +46,6 @@ class Row(NamedTuple):
 
 def _is_number(text: str) -> bool:
     return re.fullmatch(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf)", text, re.IGNORECASE) is not None
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Restore the file from the dataset's archive.") from error
 
 
 def read_rows(path: Path, columns: str, delimiters: str = "") -> Iterator[Row]:
@@ -94,30 +82,6 @@ def as_numbers(rows: Sequence[Row], columns: int) -> np.ndarray:
         if np.isfinite(values := np.array([row.fields[:columns] for row in rows], np.float64)).all():
             return values
     return np.array([[row.number(column) for column in range(columns)] for row in rows])  # names the line at fault
-
-
-def read_json(path: Path) -> Any:
-    return _parsed_json(read_text(path), path)
-
-
-def read_json_rows(path: Path) -> Iterator[Any]:
-    """A long JSON list of lists of numbers, a block of rows at a time: all at once they take many times the file."""
-    text, start, lines_before = read_text(path), 0, 0
-    while True:
-        cut = _ROW_END.search(text, start + _BLOCK_CHARACTERS)
-        block = text[start : cut.end() - 1] + "]" if cut else text[start:]
-        yield _parsed_json("[" + block if start else block, path, lines_before)
-        if not cut:
-            return
-        start, lines_before = cut.end(), lines_before + block.count("\n")
-
-
-def _parsed_json(text: str, path: Path, lines_before: int = 0) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        line = lines_before + error.lineno
-        raise InputError(f"{path}, line {line}: not valid JSON ({error.msg}). Mend or copy it again.") from error
 
 
 def read_mat(path: Path, *keys: str) -> Any:

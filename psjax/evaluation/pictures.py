@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline import drawing
-from input_pipeline.images import cut_out
-from input_pipeline.pixels import crop_images, scene_images
+from input_pipeline.media import drawing
+from input_pipeline.media.images import cut_out
+from input_pipeline.media.pixels import crop_images, scene_images
 from input_pipeline.records import CropSet, SceneSet
 from psjax.evaluation import crops, scenes
 from psjax.evaluation.predictions import Predictions

@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from input_pipeline.errors import InputError
-from psjax.storage import replacing
+from psjax.runs.writing import replacing
 
 Predictions = dict[str, np.ndarray]
 

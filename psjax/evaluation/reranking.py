@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from psjax import k_reciprocal
+from psjax.clustering import k_reciprocal
 from psjax.evaluation.ranking import similarity_rows
 
 _K1, _K2, _ORIGINAL_SHARE = 20, 6, 0.3

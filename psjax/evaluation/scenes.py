@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from input_pipeline.boxes import iou
 from input_pipeline.errors import InputError
 from input_pipeline.records import UNLABELLED, Query, SceneSet
 from psjax.evaluation.predictions import Predictions, image_indices
@@ -40,14 +41,6 @@ class Ranking(NamedTuple):
     similarity: np.ndarray  # [G], -inf outside the query's gallery
     positives: np.ndarray  # the rows that are the person
     targets: int  # how many there are to find
-
-
-def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Of boxes [..., 4] that broadcast together."""
-    sides = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
-    overlap = sides[..., 0] * sides[..., 1]
-    areas = sum((box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1]) for box in (a, b))
-    return overlap / np.maximum(areas - overlap, 1e-12)
 
 
 def gallery_of(predictions: Predictions, records: SceneSet) -> Gallery:

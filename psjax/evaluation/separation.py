@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from input_pipeline.media.pixels import crop_images
 from input_pipeline.parallel import progress
-from input_pipeline.pixels import crop_images
 from input_pipeline.records import UNLABELLED, CropSet
 
 if TYPE_CHECKING:
-    from psjax.prediction.reid_model import ReidModel
+    from psjax.models.reid import ReidModel
 
 
 def domain_distances(features: Mapping[str, np.ndarray]) -> dict[str, dict[str, float]]:

@@ -1,7 +1,7 @@
 """An index on disk.
 
-    index.json          the format version, and which model made the index
-    model/              a copy of that model, as a run
+    index.json          the format version and the embeddings' size
+    model/              a copy of the model that made it, as a run
     catalogue.sqlite    the source files, and how many rows are committed
     rows.G.bin          one ROW per detection
     embeddings.G.bin    one little-endian float32 vector per detection
@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.errors import InputError
-from input_pipeline.readers.tables import read_json
-from psjax.storage import check_format_version, write_json
+from input_pipeline.text import read_json
+from psjax.runs.writing import check_format_version, write_json
 
 FORMAT_VERSION = 1
 STILL = -1  # the frame of an image
@@ -57,12 +57,12 @@ def file_version(path: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
-def create_index(folder: Path, model_digest: str, embedding_size: int) -> None:
+def create_index(folder: Path, embedding_size: int) -> None:
     """Makes an empty index. index.json comes last: it marks the folder as whole."""
     catalogue = sqlite3.connect(folder / "catalogue.sqlite")
     catalogue.executescript(_SCHEMA)
     catalogue.close()
-    header = {"format_version": FORMAT_VERSION, "model": model_digest, "embedding_size": embedding_size}
+    header = {"format_version": FORMAT_VERSION, "embedding_size": embedding_size}
     write_json(folder / "index.json", header)
 
 
@@ -74,7 +74,7 @@ class IndexStore:
             raise InputError(f"{folder} is not an index. Make one with: psjax index RUN SOURCE --out {folder}")
         header = read_json(folder / "index.json")
         check_format_version(header, FORMAT_VERSION, folder / "index.json")
-        self.folder, self.model_digest = folder, header["model"]
+        self.folder = folder
         self._types = {"rows": ROW, "embeddings": np.dtype(("<f4", header["embedding_size"]))}
         self._pending: dict[str, list[bytes]] = {name: [] for name in self._types}
         try:

@@ -1,12 +1,9 @@
 """Adding images and videos to an index, as a stream."""
 
 import dataclasses
-import hashlib
 import itertools
-import json
 import logging
 import os
-import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,16 +15,16 @@ import jax
 import numpy as np
 
 from input_pipeline.errors import InputError
-from input_pipeline.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_under, is_video
-from input_pipeline.images import read_image, resize_crop
+from input_pipeline.media.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_under, is_video
+from input_pipeline.media.images import read_image, resize_crop
+from input_pipeline.media.video import Video
 from input_pipeline.parallel import ordered_map, prefetched, progress
-from input_pipeline.video import Video
-from psjax import checkpoints
 from psjax.inference import DEFAULT_STRIDE
+from psjax.inference.index_model import check_same_model, copy_model
 from psjax.inference.index_store import STILL, IndexStore, Source, create_index, file_version
-from psjax.inference.loading import load
-from psjax.prediction.reid_model import ReidModel
-from psjax.prediction.search_model import SearchModel
+from psjax.models.loading import load
+from psjax.models.reid import ReidModel
+from psjax.models.search import SearchModel
 
 _SECONDS_BETWEEN_COMMITS = 2
 _CROPS_AT_ONCE = 64
@@ -73,7 +70,7 @@ def build_index(
         raise InputError(f"The stride must be at least 1, not {stride}.")
     files, folder, model = _find_files(sources), Path(out).expanduser(), load(run)
     summary = IndexSummary()
-    with _lock(folder), _open_for(model, Path(run).expanduser(), folder) as store:
+    with _lock(folder), _open_for(model, os.fspath(run), folder) as store:
         work = list(_outstanding(store, files, stride, summary))
         events = prefetched(_decode(work, model))
         at_once = jax.local_device_count() * (_CROPS_AT_ONCE if isinstance(model, ReidModel) else 1)
@@ -127,24 +124,12 @@ def _lock(folder: Path) -> filelock.AcquireReturnProxy:
         raise InputError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from error
 
 
-def _open_for(model: SearchModel | ReidModel, run: Path, folder: Path) -> IndexStore:
-    digest = hashlib.sha256(json.dumps(model.description(), sort_keys=True).encode())
-    for leaf in jax.tree.leaves(model.variables):
-        digest.update(np.asarray(leaf).tobytes())
+def _open_for(model: SearchModel | ReidModel, run: str, folder: Path) -> IndexStore:
     if not (folder / "index.json").exists():
-        shutil.rmtree(folder / "model" / "checkpoints", ignore_errors=True)
-        checkpoints.write_config(folder / "model", checkpoints.read_config(run))
-        copy = checkpoints.Checkpoint(0, {"model": model.description()}, {"model": model.variables})
-        checkpoints.save(folder / "model", copy)
-        create_index(folder, digest.hexdigest(), model.embedding_size)
-    store = IndexStore(folder)
-    if store.model_digest != digest.hexdigest():
-        with store:
-            raise InputError(
-                f"{folder} was made by another model than {run}, and their embeddings cannot be compared. "
-                f"Choose another --out, or add to it with its own model, {folder / 'model'}."
-            )
-    return store
+        copy_model(model, run, folder)
+        create_index(folder, model.embedding_size)
+    check_same_model(model, run, folder)
+    return IndexStore(folder)
 
 
 def _outstanding(store: IndexStore, files: Iterable[Path], stride: int, summary: IndexSummary) -> Iterator[Source]:

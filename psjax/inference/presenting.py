@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from psjax.console import printable
+from input_pipeline.text import printable
 from psjax.inference.searching import Hit
 
 

@@ -11,15 +11,15 @@ from typing import Any
 import cv2
 import numpy as np
 
-from input_pipeline.drawing import with_boxes
 from input_pipeline.errors import InputError
-from input_pipeline.images import cut_out, encode, read_image
-from input_pipeline.video import Video
-from psjax.console import printable
+from input_pipeline.media.drawing import with_boxes
+from input_pipeline.media.images import cut_out, encode, read_image
+from input_pipeline.media.video import Video
+from input_pipeline.text import printable
 from psjax.inference.index_store import IndexStore, file_version
 from psjax.inference.presenting import box_text, when
 from psjax.inference.searching import Hit
-from psjax.storage import replacing
+from psjax.runs.writing import replacing
 
 _PICTURE_HEIGHT = 300
 _HEAD = """<!doctype html>

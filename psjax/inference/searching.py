@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from input_pipeline.boxes import iou
 from input_pipeline.errors import InputError
 from psjax.evaluation.ranking import best_rows
-from psjax.evaluation.scenes import iou
 from psjax.inference.index_store import STILL, IndexStore, Source
 
 if TYPE_CHECKING:
-    from psjax.prediction.base import ImageLike
+    from psjax.models.model import ImageLike
 
 # A sighting continues into a later or earlier frame through a detection that looks the same, or that is in the
 # same place and looks alike.
@@ -38,8 +38,8 @@ class Hit:
 
 def search(index: str | os.PathLike[str], image: "ImageLike", box: Any = None, top: int = 10) -> list[Hit]:
     """The best hits for the person in `box` of a scene, or for a tight crop if there is no box."""
-    from psjax.inference.loading import load
-    from psjax.prediction.base import as_image, checked_boxes
+    from psjax.models.loading import load
+    from psjax.models.model import as_image, checked_boxes
 
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")

@@ -1,1 +1,1 @@
-"""Flax modules. They take plain fields, and keep what is not a parameter in named collections."""
+"""What `load` returns: a network with its variables, NumPy in and NumPy out."""

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from input_pipeline.batching import Batch
-from psjax.prediction.base import Model
+from input_pipeline.batches.pipeline import Batch
+from psjax.models.model import Model
 
 Variables = dict[str, Any]  # collection -> tree
 Labels = dict[str, np.ndarray]  # an epoch's pseudo-labels; they stay on the host and are checkpointed

@@ -10,12 +10,13 @@ from ml_collections import ConfigDict
 
 from input_pipeline.datasets import parse_datasets
 from input_pipeline.errors import InputError
-from psjax import checkpoints
-from psjax.devices import compute_dtype
-from psjax.models.norms import Layout, NormKind
-from psjax.models.pretrained import read_weights, with_backbone_weights
-from psjax.models.resnet import ResNet
+from psjax.networks.backbones.pretrained import read_weights, with_backbone_weights
+from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.norms import Layout, NormKind
+from psjax.ops.devices import compute_dtype
 from psjax.recipes.stage import Variables
+from psjax.runs import checkpoints
+from psjax.runs.config import read_config
 
 
 def configured_backbone(config: ConfigDict, norm: NormKind) -> ResNet:
@@ -44,7 +45,7 @@ def pretrained_variables(config: ConfigDict, network: Any, seed: int) -> Variabl
 def earlier_run(config: ConfigDict, network: Any, item: str) -> checkpoints.Checkpoint:
     """The newest checkpoint of `init_from`, which must hold a network of the same class."""
     run = Path(config.init_from).expanduser()
-    checkpoints.read_config(run)
+    read_config(run)
     checkpoint = checkpoints.restore(run, item)
     if (found := checkpoint.info["model"]["network"]["class"]) != type(network).__name__:
         raise InputError(f"init_from: {run} holds a {found}, and this recipe needs a {type(network).__name__}.")

@@ -10,20 +10,22 @@ import jax
 from ml_collections import ConfigDict
 
 from input_pipeline.errors import InputError
-from input_pipeline.images import write_image
-from psjax import checkpoints, devices
-from psjax.configuration import inherit
+from input_pipeline.media.images import write_image
 from psjax.evaluation.pictures import match_sheet
-from psjax.evaluation.predicting import predict
+from psjax.evaluation.running import predict
 from psjax.evaluation.scoring import Protocol, format_metrics
-from psjax.prediction.base import Model
+from psjax.models.model import Model
+from psjax.ops import devices
+from psjax.recipes.checks import validate
+from psjax.recipes.config_files import inherit
 from psjax.recipes.stage import Stage
-from psjax.storage import write_json
+from psjax.runs import checkpoints
+from psjax.runs.config import read_config, write_config
+from psjax.runs.workdir import check_same_experiment, exclusive
+from psjax.runs.writing import write_json
 from psjax.training.data import Data, load_data, locate_datasets
 from psjax.training.loop import Run, train_stage
 from psjax.training.monitor import open_writer
-from psjax.training.workdir import check_same_experiment, exclusive
-from psjax.validation import validate
 
 Metrics = dict[str, dict[str, float]]  # dataset -> metric -> value
 
@@ -35,11 +37,17 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
     validate(config, jax.device_count())
     resuming = bool(checkpoints.steps(workdir))
     if config.recipe == "adapt_search":
-        inherit(config, checkpoints.read_config(workdir if resuming else Path(config.init_from).expanduser()))
+        inherit(config, read_config(workdir if resuming else Path(config.init_from).expanduser()))
     check_same_experiment(workdir, config)
     locate_datasets(config)
     devices.use_compilation_cache()
-    recipe = importlib.import_module(f"psjax.recipes.{config.recipe}")
+    modules = {"generalise": "search.generalise", "adapt_search": "search.adapt", "adapt_reid": "reid.recipe"}
+    recipe = importlib.import_module(
+        "psjax.recipes."
+        + {"generalise": "search.generalise", "adapt_search": "search.adapt", "adapt_reid": "reid.recipe"}[
+            config.recipe
+        ]
+    )
     with exclusive(workdir):
         origin = checkpoints.restore(workdir, "state") if resuming else recipe.starting_point(config)
         data = load_data(config)
@@ -48,7 +56,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
             stages = _remaining_stages(stages, origin, data, workdir)
         if jax.process_index() == 0:
             checkpoints.set_aside_after(workdir, origin.step if resuming else 0)
-            checkpoints.write_config(workdir, config.to_dict())
+            write_config(workdir, config.to_dict())
             (workdir / "metrics.json").unlink(missing_ok=True)  # it must never describe an earlier model
         run = Run(config, workdir, open_writer(workdir), data.digest())
         try:

@@ -12,9 +12,9 @@ import numpy as np
 from flax import serialization
 from ml_collections import ConfigDict
 
-from input_pipeline.images import write_image
-from psjax import checkpoints
+from input_pipeline.media.images import write_image
 from psjax.recipes.stage import Labels, Learner, Stage
+from psjax.runs import checkpoints
 from psjax.training.interruption import Interrupted, StopRequest
 from psjax.training.monitor import Monitor
 from psjax.training.step import Stepper, TrainState

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 def open_writer(workdir: Path) -> Any:
     """A clu writer of TensorBoard events; on other processes than the first, one that writes nothing."""
-    import input_pipeline.tensorflow_cpu  # noqa: F401, I001  Must set TensorFlow up before clu imports it.
+    import input_pipeline.batches.tensorflow_cpu  # noqa: F401, I001  Must set TensorFlow up before clu imports it.
     from clu import metric_writers
 
     return metric_writers.MultiWriter([] if jax.process_index() else [metric_writers.SummaryWriter(str(workdir))])

@@ -10,8 +10,8 @@ import optax
 from flax import serialization, struct
 from ml_collections import ConfigDict
 
-from input_pipeline.batching import Batch
-from psjax import devices
+from input_pipeline.batches.pipeline import Batch
+from psjax.ops import devices
 from psjax.recipes.stage import Learner, Losses, Stage
 from psjax.training.optimisers import update_direction
 

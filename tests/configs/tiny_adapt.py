@@ -1,4 +1,4 @@
-from psjax.configuration import load_config
+from psjax.recipes.config_files import load_config
 
 
 def get_config():

@@ -1,0 +1,1 @@
+"""Training sets prepared once, and their batches. Only this folder needs TensorFlow."""

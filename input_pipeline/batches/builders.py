@@ -1,0 +1,101 @@
+"""TFDS builders. The records are encoded images, readable in any order; the labels are the dataset's metadata."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.batches.brisque import brisque
+from input_pipeline.batches.tensorflow_cpu import tfds
+from input_pipeline.boxes import clip_boxes
+from input_pipeline.media.images import cut_out, encode, is_plain_jpeg
+from input_pipeline.media.pixels import crop_images, scene_images
+from input_pipeline.parallel import ordered_map, progress
+from input_pipeline.records import UNLABELLED, Crop, Scene
+
+_Example = tuple[bytes, dict[str, Any]]  # an encoded image and its labels
+
+
+class _LabelledImages(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    VERSION = tfds.core.Version("1.0.0")  # raise it when what is prepared changes
+
+    def __init__(self, records: Sequence[Any], data_dir: Path) -> None:
+        self._records = records
+        super().__init__(data_dir=data_dir, file_format="array_record")
+
+    def _info(self) -> Any:
+        return tfds.core.DatasetInfo(
+            builder=self,
+            features=tfds.features.FeaturesDict({"image": tfds.features.Tensor(shape=(), dtype=np.str_)}),
+            metadata=tfds.core.MetadataDict(),
+            disable_shuffling=True,
+        )
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+        return {"train": self._generate_examples()}
+
+    def _generate_examples(self) -> Iterator[tuple[int, dict[str, bytes]]]:
+        labels = self.info.metadata["labels"] = []
+        for index, (image, label) in enumerate(progress(self._examples(), "Preparing", len(self._records))):
+            labels.append(label)
+            yield index, {"image": image}
+
+    def _examples(self) -> Iterator[_Example]:
+        raise NotImplementedError
+
+
+class Scenes(_LabelledImages, skip_registration=True):  # type: ignore[call-arg]
+    """Frames with their boxes clipped and scored by BRISQUE, and identities and sequences numbered from 0."""
+
+    def _examples(self) -> Iterator[_Example]:
+        scenes: Sequence[Scene] = self._records
+        identity_of = _numbering([identity for scene in scenes for identity in scene.identities.tolist()])
+        sequence_of = _numbering([scene.sequence for scene in scenes])
+
+        def example(item: tuple[Scene, np.ndarray]) -> _Example:
+            scene, image = item
+            boxes, kept = clip_boxes(scene.boxes, *image.shape[:2])
+            ignored, kept_ignored = clip_boxes(scene.ignored, *image.shape[:2])
+            return encode(image) if scene.frame is not None else _file_bytes(scene.path, image), {
+                "size": image.shape[:2],
+                "boxes": boxes[kept].tolist(),
+                "identities": [identity_of[identity] for identity in scene.identities[kept].tolist()],
+                "brisque": [brisque(cut_out(image, box)) for box in boxes[kept]],
+                "ignored": ignored[kept_ignored].tolist(),
+                "sequence": sequence_of[scene.sequence],
+                "off_image": int((~kept).sum()),
+            }
+
+        return ordered_map(example, zip(scenes, scene_images(scenes), strict=True))
+
+
+class Crops(_LabelledImages, skip_registration=True):  # type: ignore[call-arg]
+    """Crops with identities numbered from 0, and a digest of each one's pixels."""
+
+    def _examples(self) -> Iterator[_Example]:
+        crops: Sequence[Crop] = self._records
+        identity_of = _numbering([crop.identity for crop in crops])
+
+        def example(item: tuple[Crop, np.ndarray]) -> _Example:
+            crop, image = item
+            return encode(image, ".png") if crop.member else _file_bytes(crop.path, image), {
+                "identity": identity_of[crop.identity],
+                "camera": crop.camera,
+                "digest": hashlib.sha256(image.tobytes()).hexdigest()[:16],
+            }
+
+        return ordered_map(example, zip(crops, crop_images(crops), strict=True))
+
+
+def _file_bytes(path: Path, image: np.ndarray) -> bytes:
+    """The file itself if TensorFlow decodes it rightly, else its pixels without loss."""
+    return path.read_bytes() if is_plain_jpeg(path) else encode(image, ".png")
+
+
+def _numbering(values: Sequence[Any]) -> dict[Any, int]:
+    """Numbers values by first appearance, so that their names play no part."""
+    known = dict.fromkeys(value for value in values if value != UNLABELLED)
+    return dict(zip(known, itertools.count())) | {UNLABELLED: UNLABELLED}

@@ -1,0 +1,124 @@
+"""What each `psjax` command does. Each imports JAX only if it needs it, and only once its input is checked."""
+
+import dataclasses
+import json
+import logging
+from argparse import Namespace
+from pathlib import Path
+
+import psjax
+from input_pipeline import inspection
+from input_pipeline.datasets import Dataset
+from input_pipeline.errors import InputError
+from input_pipeline.media.images import read_image, write_image
+from input_pipeline.text import printable
+from psjax.evaluation.predictions import load_predictions, save_predictions
+from psjax.evaluation.scoring import Protocol, format_metrics
+
+SOME_FILES_FAILED = 1
+
+log = logging.getLogger(__name__)
+
+
+def inspect(options: Namespace) -> None:
+    splits = inspection.read_splits(Dataset.parse(options.dataset))
+    counts = {split: inspection.counts(records) for split, records in splits.items()}
+    lines = (f"{split}: {inspection.describe(records)}" for split, records in splits.items())
+    print(json.dumps(counts) if options.json else "\n".join(lines))
+    if options.draw:
+        shown = max(splits, key=lambda split: counts[split]["images"] > 0)
+        if not counts[shown]["images"]:
+            raise InputError(f"{options.dataset} has no images to draw.")
+        write_image(options.draw, inspection.sample_sheet(splits[shown], options.samples))
+        log.info("Samples of the %s split: %s", shown, options.draw)
+
+
+def evaluate(options: Namespace) -> None:
+    dataset, protocol = Dataset.parse(options.dataset), _protocol(options)
+    records = protocol.read(dataset)
+    _check_output(options.save_predictions, ".npz")
+    from psjax.evaluation.running import predict
+
+    model = psjax.load(options.run)
+    if options.source and options.source not in model.sources:
+        raise InputError(
+            f"{options.run} has no branch for {options.source}. Its sources: {', '.join(model.sources) or 'none'}."
+        )
+    if branch := model.branch_of(options.source or str(dataset)):
+        log.info("Using the norm branch of %s.", model.sources[branch - 1])
+    inspection.check_images(records)
+    predictions = predict(model, records, branch)
+    if options.save_predictions:
+        save_predictions(options.save_predictions, predictions)
+    _print_metrics(protocol.score(predictions, records), options)
+
+
+def score(options: Namespace) -> None:
+    dataset, protocol = Dataset.parse(options.dataset), _protocol(options)
+    predictions = load_predictions(options.file, dataset.has_scenes)
+    _print_metrics(protocol.score(predictions, protocol.read(dataset)), options)
+
+
+def separation(options: Namespace) -> None:
+    from psjax.evaluation.separation import separation_report
+    from psjax.models.reid import ReidModel
+
+    datasets, model = [Dataset.parse(text) for text in options.dataset], psjax.load(options.run)
+    if not isinstance(model, ReidModel) or any(dataset.has_scenes for dataset in datasets):
+        raise InputError("Separation is measured with a re-ID run on datasets of crops.")
+    report = separation_report(model, {str(dataset): dataset.read_for_use("test") for dataset in datasets})
+    lines = (
+        printable(f"{part}, {name}: {measure} {value:.4f}")
+        for part, sets in report.items()
+        for name, measures in sets.items()
+        for measure, value in measures.items()
+    )
+    print(json.dumps(report) if options.json else "\n".join(lines))
+
+
+def index(options: Namespace) -> int:
+    from psjax.inference.indexing import build_index
+
+    summary = build_index(options.run, options.sources, options.out, options.stride)
+    print(
+        f"Indexed {summary.indexed:,} files ({summary.frames:,} frames); {summary.unchanged:,} unchanged, "
+        f"{len(summary.failures):,} failed. The index holds {summary.detections:,} detections."
+    )
+    return SOME_FILES_FAILED if summary.failures else 0
+
+
+def search(options: Namespace) -> None:
+    from psjax.inference import presenting, report, searching
+
+    _check_output(options.report, ".html", ".htm")
+    hits = searching.search(options.index, read_image(options.query), options.box, options.top)
+    print(json.dumps([dataclasses.asdict(hit) for hit in hits]) if options.json else presenting.table(hits))
+    if options.report:
+        report.write_report(options.report, options.index, options.query, options.box, hits)
+        log.info("Report: %s", options.report)
+
+
+def export(options: Namespace) -> None:
+    from psjax.models.exporting import export_run
+
+    description = export_run(options.run, options.out, options.batch, options.portrait)
+    print(
+        printable(f"Wrote {options.out}, which reproduces the model. {description} describes its inputs and outputs.")
+    )
+
+
+def _protocol(options: Namespace) -> Protocol:
+    return Protocol(**{field.name: getattr(options, field.name) for field in dataclasses.fields(Protocol)})
+
+
+def _print_metrics(metrics: dict[str, float], options: Namespace) -> None:
+    print(json.dumps(metrics) if options.json else format_metrics(metrics))
+
+
+def _check_output(path: Path | None, *suffixes: str) -> None:
+    """Before the long work. The suffix guards against overwriting an input by a slip."""
+    if path is None:
+        return
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(f"{path}: name a file that ends in {suffixes[0]}.")
+    path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,94 @@
+"""Pseudo-identities: DBSCAN on the k-reciprocal Jaccard distance, with no N x N array."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import DBSCAN
+from sklearn.neighbors import sort_graph_by_row_values
+
+from psjax.clustering import k_reciprocal
+
+OUTLIER = -1
+
+
+def pseudo_labels(
+    features: np.ndarray,
+    k1: int = 30,
+    k2: int = 6,
+    eps: float = 0.6,
+    min_samples: int = 4,
+    frames: np.ndarray | None = None,
+) -> np.ndarray:
+    """Labels [N] from 0, and -1 for outliers.
+
+    Args:
+        features: [N, D]. Only their directions count.
+        k1: the length of a neighbour list, the feature itself included.
+        k2: encodings are averaged over this many neighbours.
+        eps: DBSCAN's radius, below 1.
+        min_samples: the neighbours, itself included, that make a feature the core of a cluster.
+        frames: [N], where each was seen. Two features of one frame never share a label.
+    """
+    features = np.asarray(features, np.float32)
+    if features.ndim != 2 or not np.isfinite(features).all():
+        raise ValueError(f"pseudo_labels needs finite features [N, D], got shape {features.shape}")
+    if not 0 < eps < 1 or min(k1, k2, min_samples) < 1:
+        raise ValueError(f"pseudo_labels needs 0 < eps < 1 and positive counts, got {eps=} {k1=} {k2=} {min_samples=}")
+    if not len(features):
+        return np.zeros(0, np.int64)
+    graph = sparse.vstack([_within(block, eps) for block in jaccard_distances(features, k1, k2)], "csr")
+    graph = sort_graph_by_row_values(graph, warn_when_not_sorted=False)
+    labels = DBSCAN(eps, min_samples=min_samples, metric="precomputed").fit_predict(graph)
+    return labels if frames is None else without_small(_split_by_frame(labels, graph, np.asarray(frames)), min_samples)
+
+
+def jaccard_distances(features: np.ndarray, k1: int, k2: int) -> Iterator[sparse.csr_array]:
+    """Row blocks of the distance in SpCL's form. What is not stored is 1."""
+    lengths = np.sqrt(np.einsum("nd,nd->n", features, features))
+    if not np.allclose(lengths, 1, atol=1e-4):
+        features = features / np.maximum(lengths, 1e-12)[:, None]
+    neighbours, _ = k_reciprocal.nearest_neighbours(features, k1)
+    encodings = k_reciprocal.encode(features, neighbours, round(k1 / 2) + 1, k2)
+    return k_reciprocal.jaccard_blocks(encodings, encodings)
+
+
+def without_small(labels: np.ndarray, min_size: int) -> np.ndarray:
+    """Makes outliers of clusters under `min_size`, and numbers the rest from 0."""
+    values, inverse, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    kept = (values != OUTLIER) & (sizes >= min_size)
+    return np.where(kept, np.cumsum(kept) - 1, OUTLIER)[inverse]
+
+
+def centroids(features: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The unit (weighted) mean of each label's features, [labels.max() + 1, D]."""
+    members = np.flatnonzero(labels != OUTLIER)
+    shares = np.ones(len(members), np.float32) if weights is None else weights[members]
+    shape = (labels.max(initial=OUTLIER) + 1, len(labels))
+    sums = sparse.csr_array((shares, (labels[members], members)), shape=shape) @ features
+    return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
+
+
+def _within(distances: sparse.csr_array, eps: float) -> sparse.csr_array:
+    """Only the pairs within `eps`. Zero distances are raised a little, so that they stay stored."""
+    distances.data = np.where(distances.data <= eps, np.maximum(distances.data, 1e-12), 0)
+    distances.eliminate_zeros()
+    return distances.copy()  # frees the space of the rest
+
+
+def _split_by_frame(labels: np.ndarray, graph: sparse.csr_array, frames: np.ndarray) -> np.ndarray:
+    """Regrows each cluster that holds a frame twice: nearest pairs first, never joining parts that share a frame."""
+    pairs, counts = np.unique(np.stack([labels, np.unique(frames, return_inverse=True)[1]]), axis=1, return_counts=True)
+    regrown = np.isin(labels, pairs[0, counts > 1]) & (labels != OUTLIER)
+    edges = sparse.triu(graph, 1).tocoo()
+    usable = np.flatnonzero(regrown[edges.row] & (labels[edges.row] == labels[edges.col]))
+    usable = usable[np.argsort(edges.data[usable], kind="stable")]
+    part_of = list(range(len(labels)))
+    parts = {index: {frames[index]: index} for index in np.flatnonzero(regrown).tolist()}  # frame -> member
+    for a, b in zip(edges.row[usable].tolist(), edges.col[usable].tolist(), strict=True):
+        small, large = sorted((part_of[a], part_of[b]), key=lambda part: len(parts[part]))
+        if small != large and parts[large].keys().isdisjoint(parts[small].keys()):
+            for member in parts[small].values():
+                part_of[member] = large
+            parts[large] |= parts.pop(small)
+    return np.where(regrown, labels.max() + 1 + np.array(part_of), labels)

@@ -1,0 +1,1 @@
+"""Flax modules. They take plain fields, and keep what is not a parameter in named collections."""

@@ -1,0 +1,1 @@
+"""Networks that describe crops of people."""

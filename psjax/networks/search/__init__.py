@@ -1,0 +1,1 @@
+"""The one-step person search network and its parts."""

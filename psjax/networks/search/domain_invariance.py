@@ -1,0 +1,52 @@
+"""The modules of domain-invariant feature learning. Axes: R RoIs of h x w positions and C channels."""
+
+import flax.linen as nn
+import jax
+
+from psjax.networks.layers import dense
+from psjax.networks.norms import EPSILON, Layout, Moments, Norm, NormKind, scale_and_shift
+from psjax.ops import unit_vectors
+
+
+class AttentionEncoder(nn.Module):
+    """An RoI's spatial mean [R, C] -> a channel mask [R, C] in (0, 1)."""
+
+    norm: NormKind
+
+    @nn.compact
+    def __call__(self, pooled: jax.Array, layout: Layout) -> jax.Array:
+        hidden = Norm(self.norm, name="bn")(dense(2 * pooled.shape[-1], "expand")(pooled), layout)
+        return nn.sigmoid(dense(pooled.shape[-1], "reduce")(nn.relu(hidden)))
+
+
+def roi_moments(x: jax.Array) -> Moments:
+    """[R, h, w, C] -> each channel's mean and variance, in two passes: a small RoI is nearly constant."""
+    x = x.astype("float32")
+    mean = x.mean((1, 2), keepdims=True)
+    # The variance's gradient through the mean is zero.
+    return mean[:, 0, 0], jax.numpy.square(x - jax.lax.stop_gradient(mean)).mean((1, 2))
+
+
+def domain_guided_norm(x: jax.Array, moments: Moments, id_mask: jax.Array, domain_mask: jax.Array) -> jax.Array:
+    """Eq. 5: (X_id - mean X_dom) / std X_dom, where X_id and X_dom are x [R, h, w, C] times each mask [R, C].
+
+    `moments` are those of x over its positions. With equal masks this is instance normalisation.
+    """
+    domain_mean, domain_variance = domain_mask * moments[0], domain_mask**2 * moments[1]
+    inverse_deviation = jax.lax.rsqrt(domain_variance + EPSILON)
+    return scale_and_shift(x, id_mask * inverse_deviation, -domain_mean * inverse_deviation)
+
+
+class DomainEncoder(nn.Module):
+    """The spatial mean of X_dom [R, C] -> a unit domain feature [R, features]."""
+
+    features: int
+    norm: NormKind
+
+    @nn.compact
+    def __call__(self, pooled: jax.Array, layout: Layout) -> jax.Array:
+        x = pooled
+        for i, factor in enumerate((1, 2, 1)):
+            x = dense(factor * pooled.shape[-1], f"dense{i}", use_bias=False)(x)
+            x = nn.relu(Norm(self.norm, name=f"bn{i}")(x, layout))
+        return unit_vectors(dense(self.features, "output")(x))

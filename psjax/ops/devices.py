@@ -1,0 +1,61 @@
+"""Where arrays live: one `data` mesh axis over the devices, and work shared between processes."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from input_pipeline.cache import cache_folder
+
+T = TypeVar("T")
+
+
+def shardings(local: bool = False) -> tuple[NamedSharding, NamedSharding]:
+    """The replicated sharding and the one split along axis 0, over all devices or this process's."""
+    mesh = Mesh(np.array(jax.local_devices() if local else jax.devices()), ("data",))
+    return NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("data"))
+
+
+def compute_dtype(choice: str = "auto") -> str:
+    """Resolves "auto": bfloat16 on accelerators and float32 on a CPU."""
+    if choice != "auto":
+        return choice
+    return "float32" if jax.default_backend() == "cpu" else "bfloat16"
+
+
+def compiler_options() -> dict[str, Any]:
+    """For an outermost `jax.jit`. XLA on a CPU would drop the barriers of `ops.stored` and of remat too early."""
+    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if jax.default_backend() == "cpu" else {}
+
+
+@functools.cache
+def compiled(function: Callable[..., Any]) -> Any:
+    """`function` jitted for this machine. Its first two arguments, such as a network and a branch, are static."""
+    return jax.jit(function, static_argnums=(0, 1), compiler_options=compiler_options())
+
+
+def use_compilation_cache() -> None:
+    """Keeps compiled programs in psjax's cache, unless JAX already has a place for them."""
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+
+
+def across_processes(work: Callable[[Sequence[T]], dict[str, np.ndarray]], items: Sequence[T]) -> dict[str, np.ndarray]:
+    """`work(items)`, with each process doing a share. Its arrays are joined along axis 0, in order."""
+    count, index = jax.process_count(), jax.process_index()
+    if count == 1 or len(items) < count:
+        return work(items)
+
+    def gathered(rows: np.ndarray) -> Any:
+        lengths = multihost_utils.process_allgather(np.int32(len(rows)))
+        padded = np.zeros((max(lengths.max(), 1), *rows.shape[1:]), rows.dtype)
+        padded[: len(rows)] = rows
+        parts = multihost_utils.process_allgather(padded)
+        return np.concatenate([part[:length] for part, length in zip(parts, lengths, strict=True)])
+
+    share = items[len(items) * index // count : len(items) * (index + 1) // count]
+    return {name: gathered(rows) for name, rows in work(share).items()}

@@ -1,1 +1,0 @@
-"""A network with its variables, run on images of any size: NumPy in, NumPy out."""

@@ -1,0 +1,1 @@
+"""Labelling a target with a model's own results."""

@@ -1,0 +1,180 @@
+"""Stage 2 of re-ID adaptation: pseudo-labels on the target, with RDSBN and MDIF (Eq. 13)."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from input_pipeline.batches.pipeline import Batch
+from input_pipeline.batches.prepared import PreparedCrops, StoredImage
+from input_pipeline.errors import InputError
+from input_pipeline.media.images import resize_crop
+from input_pipeline.parallel import progress
+from input_pipeline.records import UNLABELLED
+from psjax import clustering
+from psjax.networks.conversion import convert
+from psjax.networks.reid.network import ReidNetwork, ReidOutputs
+from psjax.ops.devices import across_processes
+from psjax.recipes import domains as adaptation
+from psjax.recipes.reid.losses import identity_loss, soft_identity_loss, triplet_loss
+from psjax.recipes.reid.students import ReidStage, network_of, trained_networks, with_network
+from psjax.recipes.stage import (
+    NETWORK_COLLECTIONS,
+    Labels,
+    Learner,
+    Losses,
+    Relabelling,
+    Schedule,
+    Variables,
+    follow_student,
+)
+from psjax.recipes.starting_point import configured_backbone, random_variables, source_names
+
+_STATISTICS_CROPS = 2048
+_HEAD_TERMS = ("identity", "fused_identity")
+
+
+def adaptation_network(config: ConfigDict) -> ReidNetwork:
+    domains = 1 + len(source_names(config)) * config.adapt.with_sources
+    fusion = adaptation.configured_fusion(config, domains, config.batch.people * config.batch.shots)
+    return ReidNetwork(configured_backbone(config, adaptation.configured_norm(config)), fusion)
+
+
+class Adaptation(ReidStage):
+    """One softmax spans the sources' identities and the target's clusters, and triplets span the batch.
+
+    Classifiers have a row for the most clusters there can be, and `lookup_tables/live` marks those in use, so
+    the step compiles once.
+    """
+
+    name = "adapt"
+    relabels = restarts_optimiser = True
+
+    def __init__(
+        self, config: ConfigDict, sources: Sequence[PreparedCrops], target: PreparedCrops, steps: int = 0
+    ) -> None:
+        super().__init__(config, adaptation_network(config), sources if config.adapt.with_sources else [])
+        self._target = target
+        self._classes = self.class_starts[-1] + len(target.images) // config.clustering.min_samples
+        self.schedule = Schedule.from_epochs(config.adapt, config.adapt.epoch_steps, steps)
+        if self._classes - self.class_starts[-1] < config.batch.people:
+            raise InputError(
+                f"data.target has {len(target.images)} crops, too few for {config.batch.people} clusters of "
+                f"{config.clustering.min_samples}. Add crops, or lower batch.people or clustering.min_samples."
+            )
+
+    def start(self, origin: Sequence[Variables]) -> Learner:
+        variables: Variables = {}
+        same_branches = [[branch] for branch in range(1 + len(source_names(self.config)))]
+        for i, (student, network) in enumerate(zip(self.students, origin, strict=True)):
+            fresh = random_variables(self.network, self.config.seed + i)
+            variables = with_network(variables, student, convert(network, fresh, same_branches))
+        teacher = {} if self.config.framework == "baseline" else variables
+        no_classes = np.zeros((0, self.as_model(origin[0]).embedding_size), np.float32)
+        return self.with_classes(Learner(variables, teacher), no_classes)
+
+    def relabel(self, learner: Learner, epoch: int) -> Relabelling:
+        if epoch == 0:
+            learner = self._with_target_statistics(learner)
+        networks = trained_networks(learner)
+        features = self._embed(networks, self._target.images, adaptation.TARGET)
+        labels = clustering.pseudo_labels(features, **self.config.clustering)
+        labels = clustering.without_small(labels, self.config.clustering.min_samples)
+        counts = adaptation.cluster_counts(labels)
+        if counts["clusters"] < self.config.batch.people:
+            advice = "raise" if 2 * counts["outliers"] > len(labels) else "lower clustering.k1 or"
+            raise InputError(
+                f"Epoch {epoch + 1} found {counts['clusters']} clusters and {counts['outliers']} outliers in the "
+                f"target, and a batch needs {self.config.batch.people} clusters. "
+                f"Lower batch.people, or {advice} clustering.eps."
+            )
+        rows = [self._source_centroids(networks, branch) for branch in range(1, len(self.sources) + 1)]
+        learner = self.with_classes(learner, np.concatenate([*rows, clustering.centroids(features, labels)]))
+        samples = [[self._target.images[i].decoded() for i in each] for each in adaptation.sample_members(labels)]
+        return Relabelling(learner, {"identities": labels.astype(np.int32)}, counts, adaptation.cluster_sheet(samples))
+
+    def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
+        target = dataclasses.replace(self._target, identities=labels["identities"])
+        return self.crop_batches([target, *self.sources], (1, 0), adapting=True)(steps, share)
+
+    def loss(self, learner: Learner, batch: Batch, key: jax.Array) -> tuple[Losses, Learner]:
+        variables, teacher, domains = learner.variables, learner.teacher, range(len(self.sources) + 1)
+        first_rows = np.repeat([self.class_starts[-1], *self.class_starts[:-1]], self.per_domain)
+        labels, live = (self.view(batch["labels"], self.students[0]) + first_rows, variables["lookup_tables"]["live"])
+        mutual = self.config.framework == "mmt"
+        soft_id, soft_triplet = (mutual * self.config.adapt[f"soft_{name}_weight"] for name in ("id", "triplet"))
+        guides: dict[str, tuple[ReidOutputs, list[jax.Array]]] = {}
+        if mutual:  # each student learns from the other's teacher
+            for student, other in zip(self.students, reversed(self.students), strict=True):
+                outputs, logits, teacher = self.forward(teacher, other, batch["images"], domains)
+                guides[student] = outputs, logits
+        terms: Losses = defaultdict(float)  # type: ignore[arg-type]
+        for student in self.students:
+            outputs, logits, variables = self.forward(variables, student, batch["images"], domains)
+            terms["triplet"] += (1 - soft_triplet) * triplet_loss(outputs.pooled, labels)
+            for name, head in zip(_HEAD_TERMS, logits, strict=False):
+                terms[name] += (1 - soft_id) * identity_loss(head, labels, live)
+            if mutual:
+                guide, guide_logits = guides[student]
+                terms["soft_triplet"] += soft_triplet * triplet_loss(outputs.pooled, labels, guide.pooled)
+                for name, head, guide_head in zip(_HEAD_TERMS, logits, guide_logits, strict=False):
+                    terms[f"soft_{name}"] += soft_id * soft_identity_loss(head, guide_head, live)
+        return dict(terms), Learner(variables, teacher)
+
+    def after_update(self, learner: Learner, step: jax.Array) -> Learner:
+        # MMT's teachers run on each batch and so have statistics of their own.
+        averaged = ("params",) if self.config.framework == "mmt" else NETWORK_COLLECTIONS
+        return follow_student(learner, step, self.config.adapt.teacher_momentum, averaged)
+
+    def with_classes(self, learner: Learner, centroids: np.ndarray) -> Learner:
+        """Sets every classifier of students and teachers to the centroids."""
+        rows = np.pad(centroids.astype(np.float32), ((0, self._classes - len(centroids)), (0, 0)))
+        heads = {f"head{i}": rows for i in range(1 if self.network.fusion is None else 2)}
+
+        def with_rows(variables: Variables) -> Variables:
+            return variables | {"params": variables["params"] | {"classifiers": dict.fromkeys(self.students, heads)}}
+
+        live = {"lookup_tables": {"live": np.arange(self._classes) < len(centroids)}}
+        return Learner(with_rows(learner.variables) | live, learner.teacher and with_rows(learner.teacher))
+
+    def _with_target_statistics(self, learner: Learner) -> Learner:
+        images, size = self._target.images, (self.config.images.height, self.config.images.width)
+        shape = (max(min(len(images), _STATISTICS_CROPS) // self.per_domain, 1), self.per_domain)
+        chosen = np.resize(np.random.default_rng(self.config.seed).permutation(len(images)), shape)
+        variables, teacher = learner.variables, learner.teacher
+        for student in self.students:
+            batches = ((np.stack([resize_crop(images[i].decoded(), size) for i in row]), None) for row in chosen)
+            network = network_of(variables, student)
+            network = adaptation.with_target_statistics(
+                self.network, network, batches, self.groups_per_domain, "__call__"
+            )
+            variables, teacher = (
+                with_network(variables, student, network),
+                teacher and with_network(teacher, student, network),
+            )
+        return Learner(variables, teacher)
+
+    def _source_centroids(self, networks: Sequence[Variables], branch: int) -> np.ndarray:
+        source = self.sources[branch - 1]
+        chosen = np.flatnonzero(source.identities != UNLABELLED)
+        if shots := self.config.adapt.source_shots:
+            chosen = chosen[np.argsort(source.identities[chosen], kind="stable")]
+            people = np.split(chosen, np.flatnonzero(np.diff(source.identities[chosen])) + 1)
+            chosen = np.concatenate([crops[:: -(-len(crops) // shots)] for crops in people])
+        features = self._embed(networks, [source.images[i] for i in chosen], branch)
+        return clustering.centroids(features, source.identities[chosen])
+
+    def _embed(self, networks: Sequence[Variables], images: Sequence[StoredImage], branch: int) -> np.ndarray:
+        """The unit mean of the networks' embeddings."""
+
+        def embed(share: Sequence[StoredImage]) -> dict[str, np.ndarray]:
+            total = sum(
+                self.as_model(network).embed((i.decoded() for i in progress(share, "Embedding")), branch=branch)
+                for network in networks
+            )
+            return {"features": total / np.maximum(np.linalg.norm(total, axis=1, keepdims=True), 1e-12)}
+
+        return across_processes(embed, images)["features"]

@@ -1,0 +1,97 @@
+"""What both stages of re-ID training share: one or two student networks with their classifiers.
+
+In a learner, each collection maps a student's name to that network's tree. `params` also has `classifiers`:
+student -> head -> [classes, C].
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from input_pipeline.batches.crops import CropAugmentation, CropBatches
+from input_pipeline.batches.prepared import PreparedCrops
+from psjax.models.reid import ReidModel
+from psjax.networks.conversion import convert
+from psjax.networks.norms import Layout
+from psjax.networks.reid.network import ReidNetwork, ReidOutputs
+from psjax.recipes.stage import NETWORK_COLLECTIONS, Learner, Stage, Variables
+from psjax.recipes.starting_point import source_names
+
+
+def student_names(config: ConfigDict) -> list[str]:
+    return ["student0", "student1"] if config.framework == "mmt" else ["student0"]
+
+
+def network_of(variables: Variables, student: str) -> Variables:
+    return {name: variables[name][student] for name in NETWORK_COLLECTIONS if name in variables}
+
+
+def with_network(variables: Variables, student: str, network: Variables) -> Variables:
+    return variables | {name: variables.get(name, {}) | {student: tree} for name, tree in network.items()}
+
+
+def trained_networks(learner: Learner, fill_target_from: int = 0) -> list[Variables]:
+    """The teachers' networks if there are any, else the students'.
+
+    Args:
+        fill_target_from: after stage 1, the number of sources; the idle target branch becomes their mean.
+    """
+    variables = learner.teacher or learner.variables
+    networks = [network_of(variables, student) for student in sorted(variables["batch_stats"])]
+    if not fill_target_from:
+        return networks
+    sources = list(range(1, fill_target_from + 1))
+    return [convert(network, network, [sources, *([source] for source in sources)]) for network in networks]
+
+
+class ReidStage(Stage):
+    """A stage of re-ID training.
+
+    Attributes:
+        class_starts: each source's first classifier row, and then the row after the last source's.
+    """
+
+    def __init__(self, config: ConfigDict, network: ReidNetwork, sources: Sequence[PreparedCrops]) -> None:
+        self.config, self.network, self.sources, self.students = (config, network, sources, student_names(config))
+        self.per_domain = config.batch.people * config.batch.shots
+        self.groups_per_domain = max(self.per_domain // config.batch.norm_group, 1)
+        self.class_starts = [0, *itertools.accumulate(int(source.identities.max()) + 1 for source in sources)]
+
+    def crop_batches(self, domains: Sequence[PreparedCrops], seed: tuple[int, ...], adapting: bool) -> CropBatches:
+        """In stage 1 nothing is erased, and each student draws its own crops."""
+        images = self.config.images.to_dict() | ({} if adapting else {"erase": 0.0})
+        people, shots = self.config.batch.people, self.config.batch.shots
+        seed = (self.config.seed, *seed)
+        return CropBatches(domains, people, shots, CropAugmentation(**images), seed, len(self.students), adapting)
+
+    def view(self, values: jax.Array, student: str) -> jax.Array:
+        """A student's share of a batch's images or labels."""
+        return values.reshape(-1, len(self.students), *values.shape[1:])[:, self.students.index(student)]
+
+    def forward(
+        self, variables: Variables, student: str, images: jax.Array, domains: Sequence[int]
+    ) -> tuple[ReidOutputs, list[jax.Array], Variables]:
+        """One network in training mode: its outputs, each head's logits, and the variables after it."""
+        layout = Layout(train=True, domains=tuple(d for d in domains for _ in range(self.groups_per_domain)))
+        network, crops = network_of(variables, student), self.view(images, student)
+        outputs, updated = self.network.apply(network, crops, layout, mutable=["batch_stats", "agent_nodes"])
+        classifiers = variables["params"]["classifiers"][student]
+        logits = [jnp.inner(head, classifiers[f"head{i}"]) for i, head in enumerate(outputs.heads)]
+        return outputs, logits, with_network(variables, student, dict(updated))
+
+    def as_model(self, network: Variables) -> ReidModel:
+        size = {"height": self.config.images.height, "width": self.config.images.width}
+        return ReidModel(self.network, network, size, source_names(self.config))
+
+    def model(self, learner: Learner) -> ReidModel:
+        return self.as_model(self.hand_over(learner)[0])
+
+    def hand_over(self, learner: Learner) -> Any:
+        return trained_networks(learner)
+
+    def decays(self, path: tuple[str, ...]) -> bool:
+        return not (path[1] == "backbone" and self.network.backbone.is_frozen(path[2]))

@@ -1,0 +1,1 @@
+"""Training person search: the first paper, and adapting it to footage."""

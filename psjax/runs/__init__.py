@@ -1,0 +1,1 @@
+"""A run on disk: its config, checkpoints and network spec, their migrations, and safe writing."""

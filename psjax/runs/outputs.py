@@ -1,0 +1,88 @@
+"""The one rule for every output: psjax replaces only what it wrote.
+
+A file that psjax writes for a user carries a stamp near its start or its end. A folder is psjax's if it holds the
+header that psjax writes there first.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from input_pipeline.errors import InputError
+from input_pipeline.media.images import encode
+from input_pipeline.text import read_json
+from psjax.runs.writing import replacing
+
+_STAMP_WITHIN = 1024  # bytes
+
+
+class FileKind(NamedTuple):
+    """What a command writes, and the endings that its name may have. Any ending will do if there are none."""
+
+    name: str
+    suffixes: tuple[str, ...] = ()
+
+    @property
+    def stamp(self) -> str:
+        return f"{self.name} written by psjax"
+
+
+PICTURE = FileKind("picture", (".png", ".jpg", ".jpeg"))
+REPORT = FileKind("report", (".html", ".htm"))
+PREDICTIONS = FileKind("predictions", (".npz",))
+
+
+def check_output(path: Path, kind: FileKind) -> None:
+    """Refuses a name that would mislead, or that anything but such a file of psjax's has. Call it before long work."""
+    if kind.suffixes and path.suffix.lower() not in kind.suffixes:
+        raise InputError(f"{path}: name a file that ends in {' or '.join(kind.suffixes)}.")
+    if os.path.lexists(path) and not (path.is_file() and _is_stamped(path, kind)):
+        raise InputError(
+            f"{path} exists and is no {kind.stamp}, so it is left alone. Choose another name, or remove it."
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+@contextlib.contextmanager
+def output_file(path: Path, kind: FileKind) -> Iterator[IO[bytes]]:
+    """A checked file that appears whole. Write `kind.stamp` within its first or last kilobyte."""
+    check_output(path, kind)
+    with replacing(path) as file:
+        yield file
+
+
+def write_picture(path: Path, image: np.ndarray) -> None:
+    with output_file(path, PICTURE) as file:
+        file.write(encode(image, path.suffix.lower(), comment=PICTURE.stamp))
+
+
+def check_folder(folder: Path, header: str, fields: Sequence[str], contents: Sequence[str], option: str) -> None:
+    """Refuses a folder in which writing could replace someone else's files.
+
+    Args:
+        header: the JSON file that psjax writes there before anything else, and that makes the folder its own.
+        fields: those that tell it from a stranger's file of that name, beside `format_version`.
+        contents: glob patterns of everything else that psjax writes there.
+        option: the one that names the folder, for the message.
+    """
+    if os.path.lexists(folder) and not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Choose another {option}.")
+    with contextlib.suppress(InputError):
+        document = read_json(folder / header)
+        if isinstance(document, dict) and document.keys() >= {"format_version", *fields}:
+            return
+    if foreign := sorted(path for pattern in (header, *contents) for path in folder.glob(pattern)):
+        raise InputError(
+            f"{foreign[0]} exists and psjax did not write it, so it is left alone. Choose another {option}."
+        )
+
+
+def _is_stamped(path: Path, kind: FileKind) -> bool:
+    with path.open("rb") as file:
+        start = file.read(_STAMP_WITHIN)
+        file.seek(max(path.stat().st_size - _STAMP_WITHIN, 0))
+        return kind.stamp.encode() in start + file.read()
