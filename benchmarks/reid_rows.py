@@ -15,8 +15,8 @@ from input_pipeline.batches.prepared import PreparedCrops
 from psjax.models.reid import embed_crops
 from psjax.ops import devices
 from psjax.recipes.config_files import load_config
-from psjax.recipes.reid import recipe as adapt_reid
 from psjax.recipes.reid.adapting import Adaptation
+from psjax.recipes.reid.recipe import AdaptReid
 
 _CLASSES, _PER_DOMAIN, _GROUPS = 1000, 32, (0, 0, 1, 1)
 
@@ -64,10 +64,11 @@ def rows() -> Iterator[Row]:
     )
     rng, identities = np.random.default_rng(0), np.arange(_CLASSES).repeat(config.clustering.min_samples)
     crops = PreparedCrops([None] * len(identities), identities, identities)  # type: ignore[list-item]
-    stage = Adaptation(config, [crops], crops)
+    (origin,) = AdaptReid().starting_point(config)
+    stage = Adaptation(config, origin, [crops], crops)
     classifier = rng.normal(0, 2048**-0.5, (2 * _CLASSES, 2048)).astype(np.float32)
-    learner = stage.with_classes(stage.start([steadied(adapt_reid.starting_point(config)[0])]), classifier)
-    model, images = stage.model(learner), rng.integers(256, size=(2 * _PER_DOMAIN, 256, 128, 3), dtype=np.uint8)
+    learner = stage.with_classes(stage.start([steadied(origin)]), classifier)
+    model, images = stage.models(learner)[0], rng.integers(256, size=(2 * _PER_DOMAIN, 256, 128, 3), dtype=np.uint8)
     reference, their_images = TorchReid(model.variables, classifier), tensor(images)
 
     inputs = jax.device_put((model.variables, images))

@@ -20,11 +20,11 @@ from input_pipeline.datasets import Dataset
 from input_pipeline.media.images import write_image
 from input_pipeline.records import Crop, CropSet
 from psjax.evaluation.crops import score_crops
-from psjax.networks.search.lookup_tables import update_table
 from psjax.networks.search.rpn import AnchorPredictions
 from psjax.ops import boxes as box_ops
 from psjax.ops.devices import compiler_options
-from psjax.recipes.search.losses import table_loss
+from psjax.ops.lookup_tables import update_table
+from psjax.recipes.identity import table_loss
 from psjax.recipes.search.targets import rpn_losses, sample_rois
 
 Work = Callable[[], Any]

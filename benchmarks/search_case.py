@@ -3,6 +3,7 @@
 python -m benchmarks.search_case
 """
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -13,21 +14,25 @@ from ml_collections import ConfigDict
 from benchmarks.measuring import hardware, people_like_boxes, working_bytes
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedScene
+from psjax.models.model import Model
 from psjax.recipes.config_files import load_config
 from psjax.recipes.search import generalise
-from psjax.recipes.stage import Learner, Variables
+from psjax.recipes.stage import Learner
 from psjax.training.step import Stepper
 
 _IDENTITIES, _SEQUENCES, _PEOPLE = 10_912, 226, 16
 _FRAME = (848, 1504)  # 1080p after resizing and padding
 
 
-def steadied(variables: Variables) -> Any:
+def steadied(model: Model) -> Model:
     """Scales each residual branch down, which keeps a random ResNet-50 as stable as a trained one."""
-    return traverse_util.path_aware_map(lambda path, x: 0.2 * x if path[-2:] == ("bn3", "scale") else x, variables)
+    scaled = traverse_util.path_aware_map(
+        lambda path, x: 0.2 * x if path[-2:] == ("bn3", "scale") else x, model.variables
+    )
+    return dataclasses.replace(model, variables=scaled)
 
 
-def paper_size_case(images: int, remat: bool = False) -> tuple[ConfigDict, generalise.Generalise, Learner, Batch]:
+def paper_size_case(images: int, remat: bool = False) -> tuple[ConfigDict, generalise.LabelledScenes, Learner, Batch]:
     config = load_config("jta_dg", {"batch_size": str(images), "backbone.weights": "", "remat": str(remat)})
     rng, slots = np.random.default_rng(0), (images, _PEOPLE)
     boxes = people_like_boxes(rng, *slots)
@@ -43,8 +48,9 @@ def paper_size_case(images: int, remat: bool = False) -> tuple[ConfigDict, gener
     }
     last = np.array([_IDENTITIES - 1])
     scene = PreparedScene(None, (1080, 1920), boxes[0, :1], last, last, last[:0], _SEQUENCES - 1)  # type: ignore[arg-type]
-    stage = generalise.Generalise(config, [scene])
-    return config, stage, stage.start(steadied(generalise.starting_point(config))), batch
+    (origin,) = generalise.Generalise().starting_point(config)
+    stage = generalise.LabelledScenes(config, origin, [scene])
+    return config, stage, stage.start([steadied(origin)]), batch
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ def _check(network: SearchNetwork, variables: Any, reference: TorchSearch, batch
 
     def forward(network: SearchNetwork) -> dict[str, Any]:
         features = network.features(images, layout)
-        outputs = network.describe(features, rois, jax.numpy.ones(rois.shape[:2], bool), layout)
+        outputs = network.describe(features, rois, layout)
         return outputs._asdict() | {"anchors": network.score_anchors(features, layout).logits}
 
     ours, _ = jax.jit(lambda v: network.apply(v, method=forward, mutable="batch_stats"))(variables)
@@ -38,7 +38,7 @@ def _check(network: SearchNetwork, variables: Any, reference: TorchSearch, batch
 def rows() -> Iterator[Row]:
     # On a CPU, the paper's batch of 4 would take four times the minutes and the memory.
     config, stage, learner, batch = paper_size_case(4 if ON_GPU else 1)
-    model, reference = stage.model(learner), TorchSearch(config, learner.variables).to(DEVICE)
+    model, reference = stage.models(learner)[0], TorchSearch(config, learner.variables).to(DEVICE)
     for train in (False, True):
         _check(model.network, model.variables, reference, batch, train)
 

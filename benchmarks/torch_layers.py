@@ -68,12 +68,12 @@ def resnet50(variables: dict[str, Any], last_stride: int, domains: tuple[int, ..
 
 
 class Heads(nn.Module):
-    """The dense layers and norms outside the backbone and the RPN, called by their dotted names."""
+    """The dense layers and norms outside the backbone, called by their dotted names."""
 
     def __init__(self, variables: dict[str, Any], domains: tuple[int, ...] = (0,)) -> None:
         super().__init__()
         self.layers = nn.ModuleDict()
-        outside = {name: tree for name, tree in variables["params"].items() if name not in ("backbone", "rpn")}
+        outside = {name: tree for name, tree in variables["params"].items() if name != "backbone"}
         for name, params, statistics in _modules(outside, variables["batch_stats"]):
             layer: Any = BranchNorm(params, statistics, domains) if statistics else None
             if layer is None:

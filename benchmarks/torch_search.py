@@ -17,7 +17,10 @@ class TorchSearch(nn.Module):
     def __init__(self, config: ConfigDict, variables: dict[str, Any]) -> None:
         super().__init__()
         self.config, detector, weights = config, config.detector, variables["params"]["rpn"]
-        self.resnet, self.heads = resnet50(variables, last_stride=2), Heads(variables)
+        self.resnet, self.heads = (
+            resnet50(variables, last_stride=2),
+            Heads({name: variables[name]["stages_0"] for name in ("params", "batch_stats")}),
+        )
         for frozen in (self.resnet.conv1, self.resnet.bn1):
             frozen.requires_grad_(False)
         anchors = anchor_utils.AnchorGenerator((detector.anchor_sizes,), (detector.anchor_ratios,))
@@ -34,7 +37,7 @@ class TorchSearch(nn.Module):
         )
         sampling = 0.5, detector.background_iou, detector.rois_per_image, detector.person_fraction
         self.sampler = roi_heads.RoIHeads(None, None, None, *sampling, None, 0.5, 0.4, detector.test_proposals)
-        self.tables = {name: tensor(table) for name, table in variables["lookup_tables"].items()}
+        self.tables = {name: tensor(table) for name, table in variables["lookup_tables"]["stages_0"].items()}
 
     def trunk(self, images: torch.Tensor) -> torch.Tensor:
         x, net = standardised(images), self.resnet
@@ -55,7 +58,7 @@ class TorchSearch(nn.Module):
         variance = (x - mean[..., None, None]).square().mean((2, 3))
         id_mask, domain_mask = (
             heads(mean, f"{name}.expand", f"{name}.bn", "relu", f"{name}.reduce").sigmoid()
-            for name in ("id_attention", "domain_attention")
+            for name in ("separation.id_attention", "separation.domain_attention")
         )
         scale = (domain_mask.square() * variance + 1e-5).rsqrt()
         x = torch.addcmul((-domain_mask * mean * scale)[..., None, None], x, (id_mask * scale)[..., None, None])
@@ -69,7 +72,7 @@ class TorchSearch(nn.Module):
             return [layer for i in range(3) for layer in (f"{name}.dense{i}", f"{name}.bn{i}", "relu")]
 
         outputs = {
-            "logits": heads(project("branch_confidence.projection", pooled), "branch_confidence.logits"),
+            "logits": heads(project("confidence.projection", pooled), "confidence.logits"),
             "offsets": project("regressor", pooled[1:]),
             "embeddings": F.normalize(project("embedder", pooled)),
             "fidelity": heads(pooled[0], *three_layers("estimator"), "estimator.dense3", "estimator.output")[
@@ -78,7 +81,7 @@ class TorchSearch(nn.Module):
             + 1,
         }
         if self.training:
-            domain = heads(domain_mask * mean, *three_layers("domain_describer"), "domain_describer.output")
+            domain = heads(domain_mask * mean, *three_layers("separation.describer"), "separation.describer.output")
             outputs["domain_features"] = F.normalize(domain)
         return outputs
 

@@ -7,15 +7,15 @@ from input_pipeline.errors import InputError
 
 if TYPE_CHECKING:
     from psjax import clustering, ops
-    from psjax.models.loading import load
+    from psjax.models.loading import load, save
 
-__all__ = ["InputError", "clustering", "load", "ops"]
+__all__ = ["InputError", "clustering", "load", "ops", "save"]
 
 
 def __getattr__(name: str) -> Any:
     """Imports JAX only when it is needed, so that commands start at once."""
-    if name == "load":
-        return importlib.import_module("psjax.models.loading").load
+    if name in ("load", "save"):
+        return getattr(importlib.import_module("psjax.models.loading"), name)
     if name in ("clustering", "ops"):
         return importlib.import_module(f"psjax.{name}")
     raise AttributeError(f"module 'psjax' has no attribute {name!r}")

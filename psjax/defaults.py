@@ -33,11 +33,18 @@ def _common(recipe: str) -> ConfigDict:
     return ConfigDict(fields)
 
 
+def _unset(config: ConfigDict, *sections: str) -> None:
+    for section in sections:
+        for field in config[section]:
+            config[section][field] = None
+
+
 def generalise() -> ConfigDict:
     """Person search from labelled scenes: "Domain Generalizable Person Search Using Unreal Dataset"."""
     config = _common("generalise")
     config.backbone.freeze_stem = True
     config.data.jta_stride = 10  # train on every n-th frame of JTA
+    config.data.mot_stride = 1  # and of MOT sequences
     config.batch_size = 4  # images, over all devices
     sections: dict[str, Any] = {
         "images": {
@@ -161,10 +168,11 @@ def adapt_reid() -> ConfigDict:
 def adapt_search() -> ConfigDict:
     """Person search for unlabelled footage: the second paper's parts in the first one's network.
 
-    The fields in INHERITED that a config leaves at their defaults are taken from the `init_from` run.
+    The network's sections are unset: what a config or a flag does not set there is taken from the `init_from` run.
     """
     config = generalise()
     config.recipe = "adapt_search"
+    _unset(config, "backbone", "images", "detector", "identity", "fidelity", "domain")
     config.score_start = True
     config.batch_size = 2  # images of each source and of the target
     config.data.footage_stride = 10  # take every n-th frame of unlabelled videos
@@ -189,7 +197,3 @@ def adapt_search() -> ConfigDict:
 
 # Where the public code of the second paper departs from it.
 RELEASED_REID = {"gate_rows": 0, "fusion.released": True, "backbone.stem_relu": False}
-
-INHERITED = ("backbone", "images", "detector", "identity", "fidelity", "domain")
-
-RECIPES = {"generalise": generalise, "adapt_reid": adapt_reid, "adapt_search": adapt_search}

@@ -2,11 +2,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from psjax import defaults
+from psjax import InputError, defaults
 from psjax.main import main
-from psjax.recipes.checks import validate
-from psjax.recipes.config_files import SHIPPED, inherit, load_config
+from psjax.recipes.catalogue import RECIPES
+from psjax.recipes.config_files import SHIPPED, load_config
 from psjax.recipes.stage import Schedule
+from psjax.runs.config import write_config
 from psjax.training.optimisers import update_direction
 from tests.helpers import train_arguments
 
@@ -14,9 +15,11 @@ VARIANTS = ["jta_dg:released", "jta_dg:baseline", "msuda_market:released", "msud
 
 
 @pytest.mark.parametrize("name", [file.stem for file in SHIPPED.glob("*.py")] + VARIANTS)
-def test_shipped_configs_are_valid_and_use_no_withdrawn_data(name):
+def test_shipped_configs_are_valid_and_use_no_withdrawn_data(name, tmp_path):
     config = load_config(name, {"data.target": "footage:x"} if name == "adapt_search" else {})
-    validate(config, devices=2)
+    write_config(tmp_path, load_config("jta_dg").to_dict())
+    RECIPES[config.recipe].resolve(config, tmp_path)
+    RECIPES[config.recipe].validate(config, devices=2)
     assert "duke" not in str(config.data)
 
 
@@ -32,17 +35,6 @@ def test_overrides_take_the_fields_type():
         0,
     )
     assert config.domain.scale == 40
-
-
-def test_adaptation_inherits_only_what_it_leaves_at_the_default():
-    config = load_config("adapt_search", {"images.min_size": "100"})
-    inherit(config, load_config("demo").to_dict())
-    assert (config.backbone.depth, config.images.min_size, config.images.max_size, config.batch_size) == (
-        10,
-        100,
-        320,
-        2,
-    )
 
 
 @pytest.mark.parametrize(
@@ -70,7 +62,7 @@ def test_a_config_mistake_gets_one_line(tmp_path, capsys, recipe, overrides, mes
 
 def test_a_batch_that_the_devices_do_not_divide_is_refused():
     with pytest.raises(Exception, match="3 devices do not divide"):
-        validate(load_config("jta_dg"), devices=3)
+        RECIPES["generalise"].validate(load_config("jta_dg"), devices=3)
 
 
 def test_every_missing_dataset_is_named_before_any_work(tmp_path, monkeypatch, capsys):
@@ -98,3 +90,21 @@ def test_sgd_clips_then_decays_then_accumulates():
     assert [float(step[name]) for step in (first, second) for name in params] == pytest.approx(
         [6.5, 8, 1.9 * 6.5, 1.9 * 8]
     )
+
+
+def test_adaptation_inherits_what_is_not_set_and_keeps_what_is_though_it_be_the_default(tmp_path):
+    write_config(tmp_path, load_config("demo").to_dict())
+    config = load_config(
+        "adapt_search", {"images.min_size": "100", "images.colour": "0", "detector.rois_per_image": "128"}
+    )
+    RECIPES[config.recipe].resolve(config, tmp_path)
+    assert (config.backbone.depth, config.images.max_size, config.batch_size) == (10, 320, 2)
+    assert (config.images.min_size, config.images.colour, config.detector.rois_per_image) == (100, 0, 128)
+
+
+def test_inherited_settings_are_validated_with_the_typed_ones(tmp_path):
+    write_config(tmp_path, load_config("demo").to_dict())
+    config = load_config("adapt_search", {"images.min_size": "400", "data.target": "footage:x"})
+    RECIPES[config.recipe].resolve(config, tmp_path)
+    with pytest.raises(InputError, match="must not be above images"):
+        RECIPES[config.recipe].validate(config, devices=1)

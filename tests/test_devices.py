@@ -1,6 +1,5 @@
 """Results do not depend on the number of devices or processes, and every step lowers for CUDA."""
 
-import importlib
 import json
 import re
 import shutil
@@ -13,16 +12,15 @@ import pytest
 from psjax.models.reid import ReidModel, embed_crops
 from psjax.models.search import detect_padded
 from psjax.ops import devices
-from psjax.recipes.config_files import inherit
+from psjax.recipes.catalogue import RECIPES
+from psjax.recipes.data import load_data
 from psjax.runs import checkpoints
-from psjax.runs.config import read_config
-from psjax.training.data import load_data
 from psjax.training.step import Stepper
 from tests.helpers import assert_trees_equal, finish, start_python, stored_state, tiny_config, train_arguments
 
 pytestmark = pytest.mark.usefixtures("in_world")
 
-RECIPES = ["search", "reid", "adapt"]
+RUNS = ["search", "reid", "adapt"]
 
 
 def assert_same_run(run, expected):
@@ -46,7 +44,7 @@ def logged_losses(run):
     }
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", RUNS)
 def test_four_devices_continue_one_devices_checkpoint_to_the_same_end(request, tmp_path, recipe):
     expected = request.getfixturevalue(f"{recipe}_run")
     run = shutil.copytree(
@@ -58,7 +56,7 @@ def test_four_devices_continue_one_devices_checkpoint_to_the_same_end(request, t
     assert_same_run(run, expected)
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", RUNS)
 def test_two_processes_train_as_one(request, tmp_path, recipe):
     expected = request.getfixturevalue(f"{recipe}_run")
     with socket.socket() as probe:
@@ -88,13 +86,12 @@ def assert_fit_for_cuda(function, *arguments):
     assert convolutions and all(line.rstrip().endswith("xbf16>") for line in convolutions)
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", RUNS)
 def test_steps_and_inference_lower_for_cuda_in_bfloat16(search_run, recipe):
     config = tiny_config(recipe, dtype="bfloat16", remat=True, data__eval="")
-    if recipe == "adapt":
-        inherit(config, read_config(search_run))
-    module, data = importlib.import_module(f"psjax.recipes.{config.recipe}"), load_data(config)
-    origin = module.starting_point(config)
+    method = RECIPES[config.recipe]
+    method.resolve(config, None)
+    origin = method.starting_point(config)
     crop_labels = {"identities": np.arange(48) // 6}
     scene_labels = {
         "frames": np.zeros(1),
@@ -102,13 +99,14 @@ def test_steps_and_inference_lower_for_cuda_in_bfloat16(search_run, recipe):
         "confident": np.ones(1, bool),
         "identities": np.zeros(1),
     }
-    for stage in module.stages(config, data.sources, data.targets):
+    for stage in method.stages(config, origin[0], load_data(config)):
         learner, stepper = stage.start(origin), Stepper(stage, config)
         batch = next(stage.batches(crop_labels if recipe == "reid" else scene_labels, range(1), (0, 1)))
         assert_fit_for_cuda(stepper.step, stepper.fresh_state(learner), batch)
         state, metrics = jax.eval_shape(stepper.step, stepper.fresh_state(learner), batch)
         assert {leaf.dtype.name for leaf in jax.tree.leaves((state, metrics))} <= {"float32", "int32", "bool"}
-        origin, model = stage.hand_over(learner), stage.model(learner)
+        origin = stage.models(learner)
+    model = origin[0]
     if isinstance(model, ReidModel):
         assert_fit_for_cuda(devices.compiled(embed_crops), model.network, 0, model.variables, batch["images"])
     else:

@@ -37,7 +37,7 @@ def test_detections_are_in_the_original_pixels_without_padding(model, frame, tmp
 
 
 def test_centring_takes_the_tables_mean_row_off_queries_and_detections(model, search_run, frame):
-    rows = stored_state(search_run)["training"]["learner"]["variables"]["lookup_tables"]["identities"]
+    rows = stored_state(search_run)["training"]["learner"]["variables"]["lookup_tables"]["stages_0"]["identities"]
     centre = np.mean([row for row in rows if row.any()], 0)
     variables = model.variables | {"embedding_centre": {"mean": 0 * centre}}
     plain = search_model.SearchModel(model.network, variables, model.preprocessing, [])
@@ -54,7 +54,7 @@ def test_a_tight_crop_of_any_shape_gives_one_unit_vector(model, rng, shape):
 def test_any_image_size_works_and_few_shapes_are_compiled(model, rng):
     assert model.detect(np.zeros((1, 900), np.uint8), 0).boxes.shape[1] == 4
     sizes = (search_model.scene_size(*size, 900, 1500) for size in rng.integers(1, 4000, (3000, 2)).tolist())
-    assert len({tuple(search_model.canvas_size(np.array(size), 900, 1500)) for size in sizes}) <= 15
+    assert len({tuple(search_model.canvas_size(np.array(size), 900, 1500, 16)) for size in sizes}) <= 15
 
 
 def test_an_embedding_is_the_same_alone_and_in_any_batch(model, reid_run, frame, rng):

@@ -13,13 +13,10 @@ from tests.helpers import ROOT, finish, start_python
 
 # A module may import from its own layer and those before it.
 LAYERS = [
-    ("input_pipeline", "psjax.runs.writing", "psjax.cli.console", "psjax.defaults", "psjax.ops.devices"),
-    ("psjax.ops", "psjax.recipes.config_files"),
-    ("psjax.models", "psjax.clustering.k_reciprocal", "psjax.clustering", "psjax.runs.checkpoints"),
-    ("psjax.prediction", "psjax.recipes.checks"),
-    ("psjax.evaluation",),
-    ("psjax.recipes",),
-    ("psjax.training", "psjax.inference"),
+    ("input_pipeline", "psjax.defaults"),
+    *((f"psjax.{name}",) for name in ("ops", "clustering", "networks", "runs", "models", "evaluation", "recipes")),
+    ("psjax.inference",),
+    ("psjax.training",),
     ("psjax",),
 ]
 
@@ -36,6 +33,11 @@ def test_each_layer_imports_only_from_those_below():
                 for name in (".".join(filter(None, (getattr(node, "module", ""), alias.name))) for alias in node.names):
                     assert layer_of(name) <= layer_of(module), f"{module} imports {name}"
                     assert not (module.startswith("input_pipeline") and name.startswith("psjax")), module
+
+
+def test_the_packages_hold_only_their_layers_and_entry_points():
+    names = {path.stem for path in ROOT.glob("psjax/[a-z]*")}
+    assert names == {"cli", "main", "defaults"} | {name[6:] for layer in LAYERS[1:-1] for name in layer}
 
 
 @pytest.mark.parametrize(("name", "recipe"), [("person_search", "search"), ("reid", "reid")])

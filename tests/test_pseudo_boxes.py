@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from psjax.models.search import Detections
+from psjax.models.model import Detections
 from psjax.recipes.labelling.boxes import consensus, without_parts
 
 

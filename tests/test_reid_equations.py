@@ -9,15 +9,18 @@ from scipy.special import log_softmax, softmax
 
 from input_pipeline.batches.prepared import PreparedCrops
 from psjax.evaluation.separation import class_separation, domain_distances
+from psjax.models.reid import ReidModel
 from psjax.networks.conversion import convert
 from psjax.networks.mdif import Fusion
 from psjax.networks.norms import Layout
+from psjax.networks.reid.network import ReidNetwork
+from psjax.recipes.domains import configured_norm
 from psjax.recipes.reid import losses as reid_losses
-from psjax.recipes.reid.adapting import Adaptation, adaptation_network
-from psjax.recipes.reid.pretraining import Pretraining, pretraining_network
+from psjax.recipes.reid.adapting import Adaptation
+from psjax.recipes.reid.pretraining import Pretraining
 from psjax.recipes.reid.students import network_of
 from psjax.recipes.stage import Learner, follow_student
-from psjax.recipes.starting_point import random_variables
+from psjax.recipes.starting_point import configured_backbone, random_variables, source_names
 from tests.helpers import assert_trees_equal, random_variables_of, randomised, tiny_config, unit
 
 DOMAINS, Q, C = 3, 4, 5
@@ -118,14 +121,22 @@ def smoothed_entropy(logits, labels):
     return -(0.9 * logs[np.arange(len(labels)), labels] + 0.1 * logs.mean(1)).mean()
 
 
+def stage_1_model(config):
+    network = ReidNetwork(configured_backbone(config, configured_norm(config, rectify=False)))
+    variables = random_variables_of(network, np.zeros((1, 32, 16, 3), np.uint8), Layout())
+    return ReidModel(network, variables, {"height": 32, "width": 16}, source_names(config))
+
+
+def stage_of(stage_class, config, *data):
+    return stage_class(config, stage_1_model(config), *data)
+
+
 def stage_case(stage, rng, domains):
     """A learner of random values, a batch, and a function that runs one of its networks on a view."""
     images = rng.integers(256, size=(8 * domains, len(stage.students), 32, 16, 3), dtype=np.uint8)
     labels = np.tile(np.repeat([0, 2], 4), domains)
     batch = {"images": images.reshape(-1, 32, 16, 3), "labels": labels.repeat(len(stage.students))}
-    start = stage.start(
-        [random_variables_of(pretraining_network(stage.config), images[:, 0], Layout())] * len(stage.students)
-    )
+    start = stage.start([stage_1_model(stage.config)] * len(stage.students))
     layout = Layout(True, tuple(range(3 - domains, 3)))
     apply = jax.jit(lambda network, crops: stage.network.apply(network, crops, layout, mutable=True)[0])
 
@@ -142,7 +153,7 @@ def fake_crops(people):
 
 
 def test_eq_12_gives_each_source_its_own_softmax(rng):
-    stage = Pretraining(tiny_config("reid", framework="baseline"), [fake_crops(3), fake_crops(5)])
+    stage = stage_of(Pretraining, tiny_config("reid", framework="baseline"), [fake_crops(3), fake_crops(5)])
     learner, batch, labels, run = stage_case(stage, rng, domains=2)
     terms, _ = jax.jit(stage.loss)(learner, batch, None)
     pooled, (logits,) = run(learner.variables, 0)
@@ -152,7 +163,7 @@ def test_eq_12_gives_each_source_its_own_softmax(rng):
 
 
 def test_eq_13_with_mmt_learns_from_the_other_students_teacher(rng):
-    stage = Adaptation(tiny_config("reid"), [fake_crops(3), fake_crops(5)], fake_crops(6))
+    stage = stage_of(Adaptation, tiny_config("reid"), [fake_crops(3), fake_crops(5)], fake_crops(6))
     learner, batch, labels, run = stage_case(stage, rng, domains=3)
     learner.variables["lookup_tables"]["live"] = np.arange(16) < 12
     terms, _ = jax.jit(stage.loss)(learner, batch, None)
@@ -169,7 +180,8 @@ def test_eq_13_with_mmt_learns_from_the_other_students_teacher(rng):
 @pytest.mark.parametrize("overrides", [{}, {"gate_rows": 0, "fusion__released": True}])
 def test_stage_2_starts_as_the_stage_1_network(rng, overrides):
     config, crops = tiny_config("reid", **overrides), rng.integers(256, size=(6, 32, 16, 3), dtype=np.uint8)
-    first, second, layout = pretraining_network(config), adaptation_network(config), Layout(domains=(0, 1, 2))
+    first, layout = stage_1_model(config).network, Layout(domains=(0, 1, 2))
+    second = stage_of(Adaptation, config, [fake_crops(3)] * 2, fake_crops(6)).network
     variables = random_variables_of(first, crops, layout)
     converted = convert(variables, random_variables(second, 0), [[0], [1], [2]])
     before, after = (jax.jit(first.apply)(variables, crops, layout), jax.jit(second.apply)(converted, crops, layout))
@@ -179,7 +191,7 @@ def test_stage_2_starts_as_the_stage_1_network(rng, overrides):
 @pytest.mark.parametrize("norm", ["bn", "dsbn", "ibn", "bin", "sn"])
 def test_every_norm_builds_a_stage_2_without_sources(norm):
     config = tiny_config("reid", norm=norm, framework="mean_teacher", adapt__with_sources=False, fusion__variant="none")
-    stage, crops = Adaptation(config, [fake_crops(3)] * 2, fake_crops(6)), np.zeros((8, 32, 16, 3), np.uint8)
+    stage, crops = stage_of(Adaptation, config, [fake_crops(3)] * 2, fake_crops(6)), np.zeros((8, 32, 16, 3), np.uint8)
     network = jax.tree.map(
         lambda leaf: {"student0": leaf},
         random_variables_of(stage.network, crops, Layout()),

@@ -1,52 +1,75 @@
-"""What a released psjax stored still opens, whole.
+"""What a released psjax stored still opens, whole. released/write_format_1.py says how the archive was made."""
 
-The release is taken from git's history, and write_released.py has it store the runs of tiny_adapt.py and tiny_reid.py
-and an index.
-"""
-
+import contextlib
 import json
+import os
 import shutil
-import subprocess
+import sqlite3
 
+import jax
+import numpy as np
 import pytest
 
 import psjax
+from input_pipeline.media.images import cut_out, read_image, resize_crop
+from psjax.inference.indexing import build_index
+from psjax.inference.report import write_report
 from psjax.inference.searching import search
 from psjax.main import main
 from psjax.runs import checkpoints
-from tests.helpers import ROOT, finish, start_python, train_arguments
+from tests.helpers import ROOT, assert_trees_equal, train_arguments
 
-FORMAT_1_RELEASE = "f1bd6c5"  # version 0.1.0
-
-
-@pytest.fixture(scope="module")
-def stored_by_release(world, tmp_path_factory):
-    release, out = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("stored")
-    if subprocess.run(["git", "archive", f"--output={release}/code.zip", FORMAT_1_RELEASE], cwd=ROOT).returncode:
-        pytest.skip("needs a clone with its history")
-    shutil.unpack_archive(release / "code.zip", release)
-    shutil.copytree(world, release / "world", ignore=shutil.ignore_patterns("runs"))
-    environment = {"PYTHONPATH": str(release), "PSJAX_CACHE": str(release / "cache")}
-    finish(start_python(ROOT / "tests/write_released.py", release, out, **environment))
-    return out
+TWO_MORE_STEPS = {"search": {"steps": 8}, "adapt": {"adapt__epochs": 3}, "reid": {"adapt__epochs": 3}}
 
 
 @pytest.fixture
-def released(stored_by_release, tmp_path):
-    shutil.copytree(stored_by_release, tmp_path, dirs_exist_ok=True)
-    return json.loads((tmp_path / "expected.json").read_text())
+def answers(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/released/format_1.zip", tmp_path)
+    return json.loads((tmp_path / "answers.json").read_text())
 
 
-@pytest.mark.parametrize("recipe", ["adapt", "reid"])
-def test_a_released_run_embeds_as_it_did_and_trains_on(in_world, tmp_path, released, recipe):
-    run = tmp_path / recipe
-    embedding = psjax.load(run).embed(tmp_path / "query.png", [released["box"]])[0]
-    assert embedding.tolist() == pytest.approx(released[recipe], abs=1e-3)
+def embedding(run, answers):
+    return psjax.load(run).embed(run.parent / "query.png", [answers["box"]])[0]
+
+
+@pytest.mark.parametrize("recipe", TWO_MORE_STEPS)
+def test_a_released_run_gives_what_it_gave_and_trains_on_as_it_would_have(in_world, tmp_path, answers, recipe):
+    run, expected = tmp_path / recipe, answers[recipe]
+    np.testing.assert_allclose(embedding(run, answers), expected["embedding"], atol=1e-4)
+    if "found" in expected:
+        found = vars(psjax.load(run).detect(tmp_path / "query.png", 0))
+        assert_trees_equal(found, {name: np.array(values) for name, values in expected["found"].items()}, atol=1e-2)
     (last,) = checkpoints.steps(run)
-    assert main(train_arguments(recipe, run, adapt__epochs=3, data__eval="")) == 0
-    assert checkpoints.steps(run)[-1] == last + 2
+    assert main(train_arguments(recipe, run, data__eval="", **TWO_MORE_STEPS[recipe])) == 0
+    assert checkpoints.steps(run) == [last, last + 2]
+    assert np.abs(np.subtract(expected["resumed"], expected["embedding"])).max() > 0.01
+    np.testing.assert_allclose(embedding(run, answers), expected["resumed"], atol=2e-3)
 
 
-def test_a_released_index_gives_the_hits_that_it_gave(tmp_path, released):
-    hits = search(tmp_path / "index", tmp_path / "query.png", released["box"], top=3)
-    assert [{name: vars(hit)[name] for name in released["hits"][0]} for hit in hits] == released["hits"]
+def test_a_released_index_gives_the_hits_that_it_gave_and_takes_more_footage(tmp_path, answers):
+    index, query, footage = tmp_path / "index", tmp_path / "query.png", tmp_path / "footage.mp4"
+    with contextlib.closing(sqlite3.connect(index / "catalogue.sqlite")) as catalogue, catalogue:
+        catalogue.execute("UPDATE sources SET path = ?", (os.fsencode(footage),))
+        ((version,),) = catalogue.execute("SELECT version FROM sources")
+    os.utime(footage, ns=(0, int(version.split()[1])))
+    hits = search(index, query, answers["box"], top=3)
+    for hit, expected in zip(hits, answers["hits"], strict=True):
+        assert (hit.frame, hit.box, hit.detections) == (expected["frame"], expected["box"], expected["detections"])
+        assert hit.similarity == pytest.approx(expected["similarity"], abs=2e-4)
+    write_report(tmp_path / "hits.html", index, query, answers["box"], hits)
+    assert (tmp_path / "hits.html").read_text().count("data:image/jpeg") >= 8
+    summary = build_index(tmp_path / "adapt", [footage, query], index)
+    assert (summary.indexed, summary.unchanged) == (1, 1)
+    assert {hit.source for hit in search(index, query, answers["box"], top=99)} == {str(footage), str(query)}
+
+
+def test_a_released_export_gives_what_its_run_does(tmp_path, answers):
+    call = jax.export.deserialize(bytearray((tmp_path / "reid.jax").read_bytes())).call
+    crop = resize_crop(cut_out(read_image(tmp_path / "query.png"), np.array(answers["box"])), (32, 16))
+    np.testing.assert_allclose(call(crop[None])["embeddings"][0], embedding(tmp_path / "reid", answers), atol=1e-4)
+
+
+def test_a_config_older_than_a_field_stands_for_what_that_release_did(in_world, tmp_path, answers, capsys):
+    assert "mot_stride" not in (tmp_path / "search/config.json").read_text()
+    assert main(train_arguments("search", tmp_path / "search", data__mot_stride=3)) == 2
+    assert "data.mot_stride: 1 there, 3 now" in capsys.readouterr().err

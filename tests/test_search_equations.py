@@ -8,14 +8,20 @@ import numpy as np
 import pytest
 
 from psjax.networks.search.domain_invariance import domain_guided_norm, roi_moments
-from psjax.networks.search.lookup_tables import enqueue, update_table
-from psjax.networks.search.network import RoiOutputs
-from psjax.recipes.search import losses
-from psjax.recipes.search.objective import head_losses
-from psjax.recipes.search.targets import Rois, match_anchors, sample_rois
+from psjax.networks.search.network import Rois
+from psjax.networks.search.stage import RoiOutputs
+from psjax.ops.lookup_tables import enqueue, update_table
+from psjax.recipes.identity import table_loss
+from psjax.recipes.search import losses, objective
+from psjax.recipes.search.settings import search_network
+from psjax.recipes.search.targets import match_anchors, sample_rois
 from tests.helpers import loop_iou, random_boxes, tiny_config, unit
 
 PERSON = np.array([True, True, False])
+
+
+def head_losses(config, *case):
+    return objective.head_losses(config, search_network(config).stages[0], *case)
 
 
 def test_eq_1_fidelity_loss():
@@ -65,10 +71,10 @@ def test_the_queue_is_a_ring():
 def test_eq_4_and_8_scale_every_logit():
     features, table, rows = np.array([[1.0, 0], [0.6, 0.8], [0, 1]]), np.eye(2), np.array([0, 0, -1])
     expected = (math.log(1 + math.exp(-3)) + math.log(1 + math.exp(0.2 * 15))) / 2
-    assert losses.table_loss(features, table, rows, PERSON, 30 * np.array([0.1, 0.5, 1])) == pytest.approx(expected)
+    assert table_loss(features, table, rows, PERSON, 30 * np.array([0.1, 0.5, 1])) == pytest.approx(expected)
     expected = (math.log(1 + math.exp(-1)) + math.log(1 + math.exp(0.2))) / 2
-    assert losses.table_loss(features, table, rows, PERSON, 1.0) == pytest.approx(expected)
-    assert not jax.grad(losses.table_loss, 1)(features, table, rows, PERSON, 1.0).any()
+    assert table_loss(features, table, rows, PERSON, 1.0) == pytest.approx(expected)
+    assert not jax.grad(table_loss, 1)(features, table, rows, PERSON, 1.0).any()
 
 
 def test_eq_5_normalises_by_the_domain_maps_statistics(rng):
@@ -76,7 +82,7 @@ def test_eq_5_normalises_by_the_domain_maps_statistics(rng):
     x[0, :, :, 0] = 0  # a dead channel
 
     def normalise(x):
-        return domain_guided_norm(x, roi_moments(x), id_mask, domain_mask)
+        return domain_guided_norm(x, roi_moments(x), id_mask, domain_mask, 1e-5)
 
     identity, domain = x * id_mask[:, None, None], x * domain_mask[:, None, None]
     expected = (identity - domain.mean((1, 2), keepdims=True)) / np.sqrt(domain.var((1, 2), keepdims=True) + 1e-5)

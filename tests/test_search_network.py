@@ -1,17 +1,26 @@
+import dataclasses
 import functools
+import json
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 
 from input_pipeline.batches.prepared import PreparedScene
+from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.conversion import convert
-from psjax.networks.norms import Layout
+from psjax.networks.editing import with_each
+from psjax.networks.mdif import Fusion
+from psjax.networks.norms import Layout, NormKind
+from psjax.networks.search.stage import RoiStage
+from psjax.ops import boxes as box_ops
 from psjax.recipes.config_files import load_config
-from psjax.recipes.search.adapt import adaptation_network
-from psjax.recipes.search.objective import empty_tables, search_loss, search_network
+from psjax.recipes.domains import with_domains
+from psjax.recipes.search.objective import empty_tables, search_loss
+from psjax.recipes.search.settings import search_network
 from psjax.recipes.starting_point import random_variables
-from psjax.runs.spec import describe_network, rebuild_network
+from psjax.runs.spec import PARTS, from_spec, to_spec
 from tests.helpers import assert_trees_equal, random_variables_of, tiny_config, unit
 
 SIZES = np.array([[70, 90], [61, 96]], np.int32)
@@ -33,8 +42,9 @@ def scene_batch(canvas=(80, 96), slots=3):
 def with_tables(config, network):
     variables = random_variables_of(network, scene_batch()["images"], Layout(extents=SIZES))
     scene = PreparedScene(None, (70, 90), None, np.array([2, -1]), None, None, 0)  # 3 rows, and a queue
-    tables = empty_tables(config, [scene], sequences=2)
-    tables["identities"] = unit(np.random.default_rng(0).normal(size=tables["identities"].shape))
+    tables = empty_tables(config, network, [scene], sequences=2)
+    for own in tables.values():
+        own["identities"] = unit(np.random.default_rng(0).normal(size=own["identities"].shape))
     return jax.device_put(variables | {"lookup_tables": tables})
 
 
@@ -86,17 +96,55 @@ def test_the_rows_of_the_ablation_tables_have_their_terms(variant, overrides, ex
     loss = functools.partial(search_loss, config, network)
     terms, _ = jax.eval_shape(loss, with_tables(config, network), scene_batch(), jax.random.key(0))
     assert set(terms) == {"rpn_class", "rpn_box", "class", "box", "identity"} | extra_terms
-    assert rebuild_network(describe_network(network), network.backbone.dtype) == network
+    assert from_spec(json.loads(json.dumps(to_spec(network)))) == with_each(
+        network, ResNet, lambda resnet: resnet.clone(freeze_stem=False)
+    )
 
 
 def test_conversion_to_rdsbn_and_mdif_changes_no_detection():
-    config = tiny_config("adapt")
-    for section in ("backbone", "detector", "identity"):
-        config[section].update(tiny_config("search")[section])
-    plain, adapted, images = search_network(config), adaptation_network(config), scene_batch()["images"]
+    plain, images = search_network(tiny_config("search")), scene_batch()["images"]
+    adapted = with_domains(plain, NormKind("rectified", 2), Fusion("weighted_agent", 2, 32))
     variables = random_variables_of(plain, images, Layout(extents=SIZES))
     converted = convert(variables, random_variables(adapted, 0), [[0], [0]])
     expected = jax.jit(plain.apply)(variables, images, Layout(extents=SIZES))
     actual = jax.jit(adapted.apply)(converted, images, Layout(extents=SIZES))
     assert_trees_equal(actual, expected, atol=1e-3)
     assert "gate" in converted["params"]["backbone"]["bn1"] and expected.valid.any()
+
+
+def test_a_second_stage_learns_from_the_first_ones_boxes_and_refines_them():
+    config = tiny_config("search")
+    single = search_network(config)
+    (full,) = single.stages
+    finder = RoiStage(full.roi_size, full.confidence.clone(), full.regressor.clone())
+    network = single.clone(stages=(finder, full.clone(body=single.backbone.clone())))
+    variables, images, layout = with_tables(config, network), scene_batch()["images"], Layout(extents=SIZES)
+    terms, _ = jax.eval_shape(
+        functools.partial(search_loss, config, network), variables, scene_batch(), jax.random.key(0)
+    )
+    assert {"stages_0/class", "stages_0/box", "class", "box", "identity"} <= set(terms)
+    assert list(variables["lookup_tables"]) == ["stages_1"] and list(variables["params"]["stages_1"]["body"]) == [
+        "layer4_0"
+    ]
+
+    def by_hand(network):
+        features = network.features(images, layout)
+        rois, valid = network.rpn.select(network.score_anchors(features, layout), SIZES, 32, 8)
+        first = network.stages[0](network.backbone, features, rois, valid, layout)
+        boxes = jax.vmap(box_ops.clip)(box_ops.decode(first.offsets, rois, (10, 10, 5, 5)), SIZES)
+        return network(images, layout), network.describe(features, boxes, layout).embeddings
+
+    found, of_moved_boxes = jax.jit(lambda v: network.apply(v, method=by_hand))(variables)
+    cosines = np.einsum("nre,nse->nrs", found.embeddings, of_moved_boxes).max(-1)
+    assert found.valid.any() and cosines[found.valid] == pytest.approx(1, abs=1e-5)
+
+
+def test_a_spec_holds_every_field_but_the_machines_and_refuses_what_it_does_not_know():
+    for part in PARTS.values():
+        own = {"parent", "name", "dtype", "remat", "freeze_stem"} if issubclass(part.cls, nn.Module) else set()
+        assert {field.name for field in dataclasses.fields(part.cls)} - own == set(part.stored)
+    spec = to_spec(search_network(tiny_config("search")))
+    assert from_spec(spec | {"rpn": spec["rpn"] | {"nms_iou": 0.3}}).rpn.nms_iou == 0.3
+    for change in ({"version": 99}, {"kind": "other"}, {"rpn": spec["rpn"] | {"levels": 3}}):
+        with pytest.raises(ValueError, match="its "):
+            from_spec(spec | change)

@@ -14,9 +14,9 @@ import pytest
 import psjax
 from psjax import InputError
 from psjax.main import main
+from psjax.recipes.data import load_data
 from psjax.recipes.search import generalise
 from psjax.runs import checkpoints
-from psjax.training.data import load_data
 from psjax.training.step import Stepper
 from tests.helpers import (
     assert_trees_equal,
@@ -137,7 +137,7 @@ def test_two_trainings_cannot_share_a_workdir(copied_run):
 
 def test_a_non_finite_step_changes_nothing(search_run):
     config = tiny_config("search")
-    (stage,) = generalise.stages(config, load_data(config).sources, [])
+    (stage,) = generalise.Generalise().stages(config, psjax.load(search_run), load_data(config))
     stepper, batch = Stepper(stage, config), next(stage.batches({}, range(1), (0, 1)))
     before = stepper.restored_state(stored_state(search_run)["training"])
     after, metrics = stepper.step(
@@ -149,9 +149,10 @@ def test_a_non_finite_step_changes_nothing(search_run):
 
 def test_repeated_non_finite_steps_stop_the_run_and_name_the_term(copied_run, capsys):
     checkpoint = checkpoints.restore(copied_run, "model", "state")
-    checkpoint.items["state"]["training"]["learner"]["variables"]["params"]["estimator"]["output"]["bias"][:] = np.nan
+    checkpoint.items["state"]["training"]["learner"]["variables"]["params"]["stages_0"]["estimator"]["output"]["bias"][
+        :
+    ] = np.nan
     shutil.rmtree(copied_run / "checkpoints")
-    del checkpoint.info["checksums"]
     checkpoints.save(copied_run, checkpoint)
     assert main(train_arguments("search", copied_run, steps=20)) == 2
     last_line = capsys.readouterr().err.splitlines()[-1]

@@ -39,7 +39,7 @@ def test_a_search_run_holds_what_the_docs_say(search_run, tmp_path, capsys):
     ):
         assert cli.main(command + options) == 0
         assert json.loads(capsys.readouterr().out) == pytest.approx(metrics)
-    for table in learner(search_run)["variables"]["lookup_tables"].values():
+    for table in learner(search_run)["variables"]["lookup_tables"]["stages_0"].values():
         assert set(np.linalg.norm(table, axis=1).round(4).tolist()) - {0} == {1}
 
 
@@ -132,7 +132,10 @@ def test_too_few_clusters_name_the_setting(reid_run, tmp_path, capsys):
 
 def test_an_adapted_run_is_an_ordinary_run(adapt_run, capsys):
     model = psjax.load(adapt_run)
-    assert model.network.backbone.norm.branches == 2 and model.variables["agent_nodes"]["fusion"]["agents"].any(1).all()
+    assert (
+        model.network.backbone.norm.branches == 2
+        and model.variables["agent_nodes"]["stages_0"]["fusion"]["agents"].any(1).all()
+    )
     assert cli.main(["evaluate", str(adapt_run), "--dataset", "jta:fog_scenes", "--json"]) == 0
     assert "mAP" in json.loads(capsys.readouterr().out)
     labels = stored_state(adapt_run)["labels"]

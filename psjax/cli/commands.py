@@ -14,6 +14,7 @@ from input_pipeline.media.images import read_image, write_image
 from input_pipeline.text import printable
 from psjax.evaluation.predictions import load_predictions, save_predictions
 from psjax.evaluation.scoring import Protocol, format_metrics
+from psjax.runs.outputs import PREDICTIONS, check_output
 
 SOME_FILES_FAILED = 1
 
@@ -36,7 +37,8 @@ def inspect(options: Namespace) -> None:
 def evaluate(options: Namespace) -> None:
     dataset, protocol = Dataset.parse(options.dataset), _protocol(options)
     records = protocol.read(dataset)
-    _check_output(options.save_predictions, ".npz")
+    if options.save_predictions:
+        check_output(options.save_predictions, PREDICTIONS)
     from psjax.evaluation.running import predict
 
     model = psjax.load(options.run)
@@ -61,11 +63,10 @@ def score(options: Namespace) -> None:
 
 def separation(options: Namespace) -> None:
     from psjax.evaluation.separation import separation_report
-    from psjax.models.reid import ReidModel
 
     datasets, model = [Dataset.parse(text) for text in options.dataset], psjax.load(options.run)
-    if not isinstance(model, ReidModel) or any(dataset.has_scenes for dataset in datasets):
-        raise InputError("Separation is measured with a re-ID run on datasets of crops.")
+    if any(dataset.has_scenes for dataset in datasets):
+        raise InputError("Separation is measured on datasets of crops.")
     report = separation_report(model, {str(dataset): dataset.read_for_use("test") for dataset in datasets})
     lines = (
         printable(f"{part}, {name}: {measure} {value:.4f}")

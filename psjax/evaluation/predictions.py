@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from input_pipeline.errors import InputError
-from psjax.runs.writing import replacing
+from psjax.runs.outputs import PREDICTIONS, output_file
 
 Predictions = dict[str, np.ndarray]
 
@@ -23,8 +23,10 @@ CROP_SHAPES = {"gallery_images": "G", "gallery_features": "GE", "query_images": 
 
 
 def save_predictions(path: Path, predictions: Predictions) -> None:
-    with replacing(path) as file:
+    with output_file(path, PREDICTIONS) as file:
         np.savez(file, allow_pickle=False, **predictions)
+        with zipfile.ZipFile(file, "a") as archive:
+            archive.comment = PREDICTIONS.stamp.encode()
 
 
 def load_predictions(path: Path, has_scenes: bool) -> Predictions:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,21 +13,23 @@ from input_pipeline.parallel import progress
 from input_pipeline.records import Crop, CropSet, SceneSet
 from psjax.evaluation.predictions import Predictions
 from psjax.models.model import Model
-from psjax.models.reid import ReidModel
-from psjax.models.search import SearchModel
 from psjax.ops.devices import across_processes
 
 
 def predict(model: Model, records: SceneSet | CropSet, branch: int = 0) -> Predictions:
     """The content of a predictions file. `branch` is the norm branch to use."""
-    if isinstance(model, SearchModel) and isinstance(records, SceneSet):
-        return _predict_scenes(model, records, branch)
-    if isinstance(model, ReidModel) and isinstance(records, CropSet):
-        return _predict_crops(model, records, branch)
-    raise InputError("A search run is scored on scenes and a re-ID run on crops. Choose a dataset of the run's kind.")
+    if isinstance(records, SceneSet) != model.finds_people:
+        raise InputError(
+            "A search run is scored on scenes and a re-ID run on crops. Choose a dataset of the run's kind."
+        )
+    return (
+        _predict_scenes(model, records, branch)
+        if isinstance(records, SceneSet)
+        else _predict_crops(model, records, branch)
+    )
 
 
-def _predict_scenes(model: SearchModel, records: SceneSet, branch: int) -> Predictions:
+def _predict_scenes(model: Model, records: SceneSet, branch: int) -> Predictions:
     queries_in = defaultdict(list)
     for number, query in enumerate(records.queries):
         queries_in[query.scene].append(number)
@@ -43,7 +46,7 @@ def _predict_scenes(model: SearchModel, records: SceneSet, branch: int) -> Predi
 
     def embed(indices: Sequence[int]) -> Predictions:
         images = progress(scene_images([records.scenes[i] for i in indices]), "Embedding queries", len(indices))
-        features = [np.zeros((0, model.network.embedding_size), np.float32)]
+        features = [np.zeros((0, model.embedding_size), np.float32)]
         for index, image in zip(indices, images, strict=True):
             boxes, _ = clip_boxes(np.array([records.queries[n].box for n in queries_in[index]]), *image.shape[:2])
             features.append(model.embed(image, boxes, branch))
@@ -55,7 +58,7 @@ def _predict_scenes(model: SearchModel, records: SceneSet, branch: int) -> Predi
     return predictions | {"query_features": across_processes(embed, sorted(queries_in))["features"][np.argsort(order)]}
 
 
-def _predict_crops(model: ReidModel, records: CropSet, branch: int) -> Predictions:
+def _predict_crops(model: Any, records: CropSet, branch: int) -> Predictions:
     def embed(crops: Sequence[Crop]) -> Predictions:
         return {"features": model.embed(progress(crop_images(crops), "Embedding", len(crops)), branch=branch)}
 

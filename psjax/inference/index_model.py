@@ -3,18 +3,16 @@
 from pathlib import Path
 
 from input_pipeline.errors import InputError
-from psjax.models.loading import load
+from psjax.models.loading import load, save
 from psjax.models.model import Model
 from psjax.runs import checkpoints
-from psjax.runs.config import read_config, write_config
+from psjax.runs.config import read_config
 
 
 def copy_model(model: Model, run: str, index: Path) -> None:
     """Stores the model that `run` names in a new index."""
-    write_config(index / "model", read_config(Path(run).expanduser()))
     if not checkpoints.steps(index / "model"):
-        copy = checkpoints.Checkpoint(0, {"model": model.description()}, {"model": model.variables})
-        checkpoints.save(index / "model", copy)
+        save(model, index / "model", read_config(Path(run).expanduser()))
 
 
 def check_same_model(model: Model, run: str, index: Path) -> None:

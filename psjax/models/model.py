@@ -1,11 +1,14 @@
-"""What both kinds of trained model share."""
+"""What every kind of model offers."""
 
+import abc
+import dataclasses
 import functools
 import hashlib
 import json
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -13,28 +16,67 @@ import numpy as np
 from input_pipeline.boxes import clip_boxes
 from input_pipeline.errors import InputError
 from input_pipeline.media.images import as_rgb, read_image
+from psjax.networks.conversion import Variables
 from psjax.ops import devices
-from psjax.runs.spec import describe_network
+from psjax.runs.spec import to_spec
 
 ImageLike = str | os.PathLike[str] | np.ndarray
 
+SCORE_THRESHOLD = 0.5
 
-class Model:
-    """A network, its variables and its preprocessing.
+
+@dataclasses.dataclass(frozen=True)
+class Detections:
+    """The N people found in an image, best first."""
+
+    boxes: np.ndarray  # [N, 4], x1, y1, x2, y2 in the image's own pixels
+    scores: np.ndarray  # [N]
+    embeddings: np.ndarray  # [N, E], unit vectors
+    fidelity: np.ndarray  # [N], the estimate of Eq. 1; 1 if the model has no estimator
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model(abc.ABC):
+    """A network, its variables and its preprocessing. An image is a path, or an RGB, RGBA or grey array of any size.
 
     Attributes:
         preprocessing: how images are sized for the network.
         sources: the datasets with norm branches 1, 2, ...; branch 0 serves the target and all else.
     """
 
-    def __init__(
-        self, network: Any, variables: dict[str, Any], preprocessing: dict[str, int], sources: list[str]
-    ) -> None:
-        self.network, self.variables, self.preprocessing, self.sources = (network, variables, preprocessing, sources)
+    kind: ClassVar[str]  # its name in a checkpoint
+    finds_people: ClassVar[bool]  # in scenes; if not, it takes each image for one person's crop
+
+    network: Any
+    variables: Variables
+    preprocessing: dict[str, Any]
+    sources: list[str]
+
+    @property
+    @abc.abstractmethod
+    def embedding_size(self) -> int: ...
+
+    @abc.abstractmethod
+    def detect_all(
+        self, images: Iterable[ImageLike], threshold: float = SCORE_THRESHOLD, branch: int = 0
+    ) -> Iterator[Detections]:
+        """`detect` for each image in order, spread over the local devices."""
+
+    @abc.abstractmethod
+    def embed(self, image: ImageLike, boxes: Any = None, branch: int = 0) -> np.ndarray:
+        """Unit vectors [N, E] of the boxes [N, 4] in a scene. Without boxes, the image is one tight crop."""
+
+    def detect(self, image: ImageLike, threshold: float = SCORE_THRESHOLD) -> Detections:
+        """Everyone whose score is at least `threshold`."""
+        return next(self.detect_all([image], threshold))
 
     def description(self) -> dict[str, Any]:
         """Everything but the variables, as JSON values."""
-        return {"network": describe_network(self.network), "preprocessing": self.preprocessing, "sources": self.sources}
+        network = to_spec(self.network)
+        return {"kind": self.kind, "network": network, "preprocessing": self.preprocessing, "sources": self.sources}
 
     def fingerprint(self) -> str:
         """Equal for models that give the same outputs. It may differ between releases, so never store it in a run."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from input_pipeline.media.images import cut_out, resize_crop
 from input_pipeline.parallel import prefetched
-from psjax.models.model import ImageLike, Model, as_image, checked_boxes
+from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as_image, checked_boxes
 from psjax.networks.norms import Layout
 from psjax.networks.reid.network import ReidNetwork
 from psjax.ops import devices, unit_vectors
@@ -19,8 +19,10 @@ _CROPS_PER_DEVICE = (4, 64)  # the two batch sizes that are compiled
 
 
 class ReidModel(Model):
-    """Describes crops of people. An image is a path, or an RGB, RGBA or grey array of any size."""
+    """Describes crops of people."""
 
+    kind = "reid"
+    finds_people = False
     network: ReidNetwork
 
     @property
@@ -30,6 +32,21 @@ class ReidModel(Model):
     @property
     def embedding_size(self) -> int:
         return self.variables["params"]["neck"]["scale"].shape[1]
+
+    def detect_all(
+        self, images: Iterable[ImageLike], threshold: float = SCORE_THRESHOLD, branch: int = 0
+    ) -> Iterator[Detections]:
+        """Each image is one person, with a score of 1."""
+        sizes: list[tuple[int, ...]] = []
+
+        def measured(image: ImageLike) -> np.ndarray:
+            crop = as_image(image)
+            sizes.append(crop.shape[1::-1])
+            return crop
+
+        one = np.ones(1, np.float32)
+        for embedding, size in zip(self.embed(map(measured, images), branch=branch), sizes, strict=True):
+            yield Detections(np.array([[0, 0, *size]], np.float32), one, embedding[None], one)
 
     def embed(
         self, image: ImageLike | Iterable[ImageLike], boxes: Any = None, branch: int = 0, fused: bool = True

@@ -1,6 +1,5 @@
 """A trained person search model."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -11,29 +10,15 @@ import numpy as np
 
 from input_pipeline.boxes import clip_boxes
 from input_pipeline.media.images import resize_crop, resize_scene, scene_size
-from psjax.models.model import ImageLike, Model, as_image, checked_boxes
-from psjax.networks.backbones.resnet import TRUNK_STRIDE
+from psjax.models.centre import centred
+from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as_image, checked_boxes
 from psjax.networks.norms import Layout
 from psjax.networks.search.network import PaddedDetections, SearchNetwork
 from psjax.ops import devices
 
-SCORE_THRESHOLD = 0.5
 _BOXES_AT_ONCE = 16
 # An embedding depends on the person's size in the frame, which a crop does not tell: these are averaged.
 _CROP_HEIGHTS = (1 / 6, 1 / 3, 2 / 3)
-
-
-@dataclasses.dataclass(frozen=True)
-class Detections:
-    """The N people found in an image, best first."""
-
-    boxes: np.ndarray  # [N, 4], x1, y1, x2, y2 in the image's own pixels
-    scores: np.ndarray  # [N]
-    embeddings: np.ndarray  # [N, E], unit vectors
-    fidelity: np.ndarray  # [N], the estimate of Eq. 1; 1 if the model has no estimator
-
-    def __len__(self) -> int:
-        return len(self.scores)
 
 
 class _Input(NamedTuple):
@@ -48,22 +33,19 @@ class _Input(NamedTuple):
 
 
 class SearchModel(Model):
-    """Finds and describes people. An image is a path, or an RGB, RGBA or grey array of any size."""
+    """Finds and describes people."""
 
+    kind = "search"
+    finds_people = True
     network: SearchNetwork
 
     @property
     def embedding_size(self) -> int:
         return self.network.embedding_size
 
-    def detect(self, image: ImageLike, threshold: float = SCORE_THRESHOLD) -> Detections:
-        """Everyone whose score is at least `threshold`."""
-        return next(self.detect_all([image], threshold))
-
     def detect_all(
         self, images: Iterable[ImageLike], threshold: float = SCORE_THRESHOLD, branch: int = 0
     ) -> Iterator[Detections]:
-        """`detect` for each image in order, one on each local device at a time."""
         inputs, count = (self._fit(as_image(image)) for image in images), jax.local_device_count()
         for _, alike in itertools.groupby(inputs, lambda each: each.canvas.shape):
             while group := list(itertools.islice(alike, count)):
@@ -78,7 +60,6 @@ class SearchModel(Model):
                     yield Detections(*(field[found.valid[i] & (found.scores[i] >= threshold)] for field in fields))
 
     def embed(self, image: ImageLike, boxes: Any = None, branch: int = 0) -> np.ndarray:
-        """Unit vectors [N, E] of the boxes [N, 4] in a scene. Without boxes, the image is one tight crop."""
         image = as_image(image)
         if boxes is None:
             total = np.sum([self._embed(*self._crop_as_scene(image, share), branch) for share in _CROP_HEIGHTS], 0)
@@ -88,17 +69,19 @@ class SearchModel(Model):
 
     def _embed(self, fitted: _Input, boxes: np.ndarray, branch: int) -> np.ndarray:
         variables, sizes = self._device_variables, fitted.size[None]
-        features = devices.compiled(_features)(self.network, branch, variables, fitted.canvas[None], sizes)
+        features = devices.compiled(trunk_features)(self.network, branch, variables, fitted.canvas[None], sizes)
         chunks = np.pad(boxes, ((0, -len(boxes) % _BOXES_AT_ONCE), (0, 0))).reshape(-1, 1, _BOXES_AT_ONCE, 4)
         parts = [
-            devices.compiled(_describe)(self.network, branch, variables, features, sizes, chunk)[0] for chunk in chunks
+            devices.compiled(embed_boxes)(self.network, branch, variables, features, sizes, chunk)[0]
+            for chunk in chunks
         ]
         return np.concatenate([np.zeros((0, self.network.embedding_size), np.float32), *parts])[: len(boxes)]
 
     def _fit(self, image: np.ndarray) -> _Input:
         (height, width, _), limits = image.shape, (self.preprocessing["min_size"], self.preprocessing["max_size"])
         size = scene_size(height, width, *limits)
-        return _on_canvas(resize_scene(image, size), canvas_size(np.array(size), *limits), (height, width))
+        canvas = canvas_size(np.array(size), *limits, self.network.backbone.stride)
+        return _on_canvas(resize_scene(image, size), canvas, (height, width))
 
     def _crop_as_scene(self, crop: np.ndarray, share: float) -> tuple[_Input, np.ndarray]:
         """Scales a crop to a share of a frame's height, and surrounds it with its own edges."""
@@ -118,24 +101,28 @@ def _on_canvas(image: np.ndarray, canvas: np.ndarray, original_size: Any) -> _In
     return _Input(cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT), size, original_size)
 
 
-def canvas_size(size: np.ndarray, min_size: int, max_size: int) -> np.ndarray:
+def canvas_size(size: np.ndarray, min_size: int, max_size: int, stride: int) -> np.ndarray:
     """Rounds a resized image's (height, width) up to one of at most 15 shapes. Padding changes no result."""
     grid = np.concatenate([np.linspace(0, min_size, 5)[1:], np.linspace(min_size, max_size, 5)[1:]])
-    grid = (np.ceil(grid / TRUNK_STRIDE) * TRUNK_STRIDE).astype(int)
+    grid = (np.ceil(grid / stride) * stride).astype(int)
     return np.maximum(grid[np.minimum(np.searchsorted(grid, size), len(grid) - 1)], size)
 
 
 def detect_padded(
     network: SearchNetwork, branch: int, variables: Any, images: jax.Array, sizes: jax.Array
 ) -> PaddedDetections:
-    return network.apply(variables, images, Layout(domains=(branch,), extents=sizes))  # type: ignore[return-value]
+    found: Any = network.apply(variables, images, Layout(domains=(branch,), extents=sizes))
+    return found._replace(embeddings=centred(found.embeddings, variables))
 
 
-def _features(network: SearchNetwork, branch: int, variables: Any, images: jax.Array, sizes: jax.Array) -> Any:
+def trunk_features(network: SearchNetwork, branch: int, variables: Any, images: jax.Array, sizes: jax.Array) -> Any:
     return network.apply(variables, images, Layout(domains=(branch,), extents=sizes), method="features")
 
 
-def _describe(
+def embed_boxes(
     network: SearchNetwork, branch: int, variables: Any, features: jax.Array, sizes: jax.Array, boxes: jax.Array
 ) -> Any:
-    return network.apply(variables, features, boxes, Layout(domains=(branch,), extents=sizes), method="embed")
+    outputs: Any = network.apply(
+        variables, features, boxes, Layout(domains=(branch,), extents=sizes), method="describe"
+    )
+    return centred(outputs.final_embeddings, variables)

@@ -10,23 +10,34 @@ from input_pipeline.errors import InputError
 
 Variables = dict[str, Any]
 
+NETWORK_COLLECTIONS = ("params", "batch_stats", "agent_nodes")
+
 _BRANCHED = ("scale", "bias", "mean", "var")
-_NEW_MODULES = {"fusion", "fused_neck", "gate", "blend", "switch"}
+_MDIF = {"fusion", "fused_neck"}
+_NEW_MODULES = {*_MDIF, "gate", "blend", "switch"}
+
+
+def network_variables(variables: Variables) -> Variables:
+    """Only the collections that a network computes with: none of training's tables, and none of a model's own."""
+    return {name: variables[name] for name in NETWORK_COLLECTIONS if name in variables}
 
 
 def convert(old: Variables, new: Variables, origins: Sequence[Sequence[int]]) -> Variables:
     """Fills the freshly initialised `new` from `old`, so that it computes what `old` did.
 
     A new rectification gate starts at sigmoid(0) = 1/2, so its norm's scale and bias are doubled. A new MDIF adds
-    nothing at first, and its neck copies the plain one. Any other difference between the networks is an error.
+    nothing at first, and its neck copies the plain one. Where `new` has no MDIF, it gives what `old` did before
+    its own. Any other difference between the networks is an error.
 
     Args:
         old, new: the two networks' variables.
         origins: for each norm branch of `new`, the branches of `old` whose mean it takes. Where either
             network has a single branch, that one is used.
     """
-    source, result = traverse_util.flatten_dict(old), traverse_util.flatten_dict(new)
-    if surplus := source.keys() - result.keys():
+    source = traverse_util.flatten_dict(network_variables(old))
+    result = traverse_util.flatten_dict(new)
+    has_mdif = any("fusion" in path for path in result)
+    if surplus := {path for path in source.keys() - result.keys() if has_mdif or not _MDIF.intersection(path)}:
         raise _misfit(f"only the earlier network has {'/'.join(min(surplus))}")
     for path, fresh in result.items():
         origin = path if path in source else tuple("neck" if part == "fused_neck" else part for part in path)

@@ -16,7 +16,6 @@ from psjax.ops import unit_vectors
 
 VARIANTS = ("weighted_agent", "mean_agent", "intra_connections", "instance_graph", "no_agent")
 
-_LEAKY_SLOPE = 0.2
 _OUTSIDE = -1e30
 
 
@@ -34,6 +33,7 @@ class Fusion(nn.Module):
     domains: int
     instances: int
     released: bool = False
+    leaky_slope: float = 0.2
 
     @nn.compact
     def __call__(self, x: jax.Array, layout: Layout) -> jax.Array:
@@ -42,7 +42,7 @@ class Fusion(nn.Module):
         valid = jnp.ones(len(x), bool) if layout.valid is None else layout.valid
 
         def hidden(nodes: jax.Array) -> jax.Array:
-            return nn.leaky_relu(first(nodes), _LEAKY_SLOPE)
+            return nn.leaky_relu(first(nodes), self.leaky_slope)
 
         if self.variant == "instance_graph":
             # At inference each sample is a graph of its own.
@@ -63,7 +63,7 @@ class Fusion(nn.Module):
                 own, of_agent = hidden(x), hidden(agents.mean(0))
             gathered = own / 2 + edge * of_agent
         residual = second(gathered)
-        return x + (residual if self.released else nn.leaky_relu(residual, _LEAKY_SLOPE))  # Eq. 10, 11
+        return x + (residual if self.released else nn.leaky_relu(residual, self.leaky_slope))  # Eq. 10, 11
 
     def _agents(self, x: jax.Array, member: jax.Array, layout: Layout) -> tuple[jax.Array, jax.Array]:
         """Each domain's agent (Eq. 6) and plain mean, [D, C]: the batch's in training, else running (Eq. 7)."""

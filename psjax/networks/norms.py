@@ -13,8 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-EPSILON = 1e-5
-
 Moments = tuple[jax.Array, jax.Array]  # mean and variance
 
 
@@ -79,10 +77,10 @@ def scale_and_shift(x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
     return (x * jnp.expand_dims(a, positions) + jnp.expand_dims(b, positions)).astype(x.dtype)
 
 
-def rectification(gate: jax.Array, moments: Moments) -> jax.Array:
+def rectification(gate: jax.Array, moments: Moments, epsilon: float) -> jax.Array:
     """Eq. 5 of the adaptation paper: [N, C] from r [N, M, 2, 1], or from a per-channel r [N, 1, 2, C]."""
     r = gate.sum(1)
-    return jax.nn.sigmoid(r[:, 0] * moments[0] + r[:, 1] * jnp.sqrt(moments[1] + EPSILON))
+    return jax.nn.sigmoid(r[:, 0] * moments[0] + r[:, 1] * jnp.sqrt(moments[1] + epsilon))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,15 +93,17 @@ class NormKind:
         branches: how many domains have their own parameters and statistics. With more than one, bn is DSBN
             and rectified is RDSBN.
         gate_rows: M of Eq. 5, or 0 for one r per channel.
+        epsilon: added to each variance.
     """
 
     name: str = "bn"
     branches: int = 1
     gate_rows: int = 4
+    epsilon: float = 1e-5
 
     def plain(self) -> "NormKind":
         """The kind for layers that cannot use instance statistics."""
-        return NormKind("bn", self.branches)
+        return NormKind("bn", self.branches, epsilon=self.epsilon)
 
 
 class Norm(nn.Module):
@@ -134,7 +134,7 @@ class Norm(nn.Module):
         if self.kind.name == "rectified":
             gate_shape = (self.kind.gate_rows, 2, 1) if self.kind.gate_rows else (1, 2, shape[1])
             gate = self.param("gate", nn.initializers.zeros, (shape[0], *gate_shape))
-            weight = rectification(of_branch(gate), instance)
+            weight = rectification(of_branch(gate), instance, self.kind.epsilon)
             a, b = a * weight, b * weight
         return layout.zero_padding(scale_and_shift(x, a, b))
 
@@ -164,7 +164,7 @@ class Norm(nn.Module):
             layer = pooled_moments(jax.tree.map(lambda m: m[..., None], instance), jnp.ones(channels))
             weights = jax.nn.softmax(self.param("switch", nn.initializers.ones, (2, 3)))
             mean, variance = (w[0] * instance[i] + w[1] * layer[i] + w[2] * batch[i] for i, w in enumerate(weights))
-            return _standardise(mean, variance)
+            return self._standardise(mean, variance)
         if self.kind.name == "ibn":
             batch_share = (jnp.arange(channels) >= channels // 2).astype(jnp.float32)
         elif self.kind.name == "bin":
@@ -172,14 +172,13 @@ class Norm(nn.Module):
             blend = self.param("blend", nn.initializers.ones, (channels,))
             batch_share = blend + jax.lax.stop_gradient(jnp.clip(blend, 0, 1) - blend)
         else:
-            return _standardise(*batch)
+            return self._standardise(*batch)
         return jax.tree.map(
             lambda of_batch, of_instance: batch_share * of_batch + (1 - batch_share) * of_instance,
-            _standardise(*batch),
-            _standardise(*instance),
+            self._standardise(*batch),
+            self._standardise(*instance),
         )
 
-
-def _standardise(mean: jax.Array, variance: jax.Array) -> tuple[jax.Array, jax.Array]:
-    a = jax.lax.rsqrt(variance + EPSILON)
-    return a, -mean * a
+    def _standardise(self, mean: jax.Array, variance: jax.Array) -> tuple[jax.Array, jax.Array]:
+        a = jax.lax.rsqrt(variance + self.kind.epsilon)
+        return a, -mean * a

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 
 from input_pipeline.errors import InputError
 from psjax import defaults
+from psjax.recipes.catalogue import RECIPES
 from psjax.runs.config import flattened
 
 _PACKAGE = Path(__file__).parent.parent
@@ -33,14 +34,16 @@ def load_config(name: str, overrides: Mapping[str, str] | None = None) -> Config
     config = module["get_config"]()
     if variant:
         config.update_from_flattened_dict(module["VARIANTS"][variant])
-    if config.get("recipe") not in defaults.RECIPES:
+    if config.get("recipe") not in RECIPES:
         raise InputError(f"{file}: get_config() must start from a function of psjax.defaults.")
-    known = flattened(defaults.RECIPES[config.recipe]().to_dict())
+    known = flattened(RECIPES[config.recipe].defaults().to_dict())
     for field in [*flattened(config.to_dict()), *(overrides or {})]:
         if field not in known:
             raise InputError(f"There is no config field {field}.{_suggestion(field, known)}")
+    examples = flattened(defaults.generalise().to_dict())  # for the fields that a recipe leaves unset
     for field, text in (overrides or {}).items():
-        config.update_from_flattened_dict({field: _parsed(field, text, known[field])})
+        example = examples[field] if known[field] is None else known[field]
+        config.update_from_flattened_dict({field: _parsed(field, text, example)})
     return config.lock()
 
 
@@ -54,14 +57,6 @@ def find_config(name: str) -> tuple[Path, str]:
     if file.stem in shipped and file.parent.as_posix() in (".", "configs"):
         return shipped[file.stem], variant
     raise InputError(f"There is no config {path}.{_suggestion(file.stem, shipped)} Shipped: {', '.join(shipped)}.")
-
-
-def inherit(config: ConfigDict, earlier: Mapping[str, Any]) -> None:
-    """Gives the fields of `defaults.INHERITED` that are still at their defaults the values of an earlier run."""
-    default = flattened(defaults.RECIPES[config.recipe]().to_dict())
-    for field, value in flattened(earlier).items():
-        if field.partition(".")[0] in defaults.INHERITED and field in default and config[field] == default[field]:
-            config.update_from_flattened_dict({field: value})
 
 
 def _suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,14 +1,15 @@
-"""What both adaptation recipes do to a network: add domain branches and MDIF, and measure the target."""
+"""What the adaptation recipes do to a network: add domain branches and MDIF, and measure the target."""
 
-from collections.abc import Iterable, Sequence
+import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from input_pipeline.media import drawing
-from psjax.clustering import OUTLIER
+from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.editing import with_each
 from psjax.networks.mdif import Fusion
 from psjax.networks.norms import Layout, NormKind
 from psjax.ops import devices
@@ -16,8 +17,6 @@ from psjax.recipes.stage import Variables
 from psjax.recipes.starting_point import source_names
 
 TARGET = 0  # the target's domain; the sources follow it
-
-_SHEET_CLUSTERS, _SHEET_MEMBERS = 16, 8
 
 
 def configured_norm(config: ConfigDict, rectify: bool = True) -> NormKind:
@@ -31,6 +30,15 @@ def configured_norm(config: ConfigDict, rectify: bool = True) -> NormKind:
 def configured_fusion(config: ConfigDict, domains: int, instances: int) -> Fusion | None:
     variant = config.fusion.variant
     return None if variant == "none" else Fusion(variant, domains, instances, config.fusion.released)
+
+
+def with_domains(network: Any, norm: NormKind, fusion: Fusion | None) -> Any:
+    """The network with this norm in its ResNets, as many branches in its other norms, and this MDIF on its result."""
+    network = with_each(network, NormKind, lambda old: dataclasses.replace(old, branches=norm.branches))
+    network = with_each(
+        network, ResNet, lambda resnet: resnet.clone(norm=dataclasses.replace(norm, epsilon=resnet.norm.epsilon))
+    )
+    return network.with_fusion(fusion)
 
 
 def with_target_statistics(
@@ -53,23 +61,3 @@ def with_target_statistics(
 def _updated_statistics(network: Any, method: str, variables: Variables, images: jax.Array, layout: Layout) -> Any:
     _, updated = network.apply(variables, images, layout, method=method, mutable=["batch_stats", "agent_nodes"])
     return {"batch_stats": updated["batch_stats"]}
-
-
-def cluster_counts(labels: np.ndarray) -> dict[str, int]:
-    return {"clusters": int(labels.max(initial=OUTLIER)) + 1, "outliers": int((labels == OUTLIER).sum())}
-
-
-def sample_members(labels: np.ndarray) -> list[np.ndarray]:
-    """Evenly spaced members of evenly spaced clusters."""
-
-    def spaced(values: np.ndarray, count: int) -> np.ndarray:
-        return values[np.linspace(0, len(values) - 1, min(count, len(values))).astype(int)]
-
-    clusters = spaced(np.unique(labels[labels != OUTLIER]), _SHEET_CLUSTERS)
-    return [spaced(np.flatnonzero(labels == cluster), _SHEET_MEMBERS) for cluster in clusters]
-
-
-def cluster_sheet(clusters: Sequence[Sequence[np.ndarray]]) -> np.ndarray | None:
-    """One row of crops for each cluster."""
-    rows = [[drawing.tile(crop, (96, 42)) for crop in crops] for crops in clusters]
-    return drawing.sheet(rows, columns=min(len(rows), 2)) if rows else None

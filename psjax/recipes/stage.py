@@ -1,8 +1,8 @@
-"""What the training loop asks of a recipe."""
+"""What the training loop asks of a stage of a recipe."""
 
 import abc
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -11,13 +11,12 @@ import numpy as np
 from flax import struct
 
 from input_pipeline.batches.pipeline import Batch
+from input_pipeline.errors import InputError
 from psjax.models.model import Model
+from psjax.networks.conversion import NETWORK_COLLECTIONS, Variables
 
-Variables = dict[str, Any]  # collection -> tree
 Labels = dict[str, np.ndarray]  # an epoch's pseudo-labels; they stay on the host and are checkpointed
 Losses = dict[str, jax.Array]  # weighted terms; their sum is minimised
-
-NETWORK_COLLECTIONS = ("params", "batch_stats", "agent_nodes")
 
 
 @struct.dataclass
@@ -66,6 +65,14 @@ class Relabelling:
     picture: np.ndarray | None = None  # sample clusters
 
 
+class NeedsOtherSettings(InputError):
+    """A stage cannot go on as it is set. The run will accept new values of the `fields` that the message advises on."""
+
+    def __init__(self, message: str, *fields: str) -> None:
+        super().__init__(f"{message} The run then goes on from its last checkpoint.")
+        self.fields = fields
+
+
 class Stage(abc.ABC):
     """One stretch of training. `loss` and `after_update` run inside the jitted step and must be pure."""
 
@@ -75,8 +82,8 @@ class Stage(abc.ABC):
     restarts_optimiser = False  # and with fresh optimiser state
 
     @abc.abstractmethod
-    def start(self, origin: Any) -> Learner:
-        """The learner at step 0, from the recipe's starting point or the previous stage's `hand_over`."""
+    def start(self, origin: Sequence[Model]) -> Learner:
+        """The learner at step 0, from the recipe's starting point or the previous stage's `models`."""
 
     @abc.abstractmethod
     def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
@@ -87,8 +94,8 @@ class Stage(abc.ABC):
         """The loss terms, and the learner with new statistics, tables and agents."""
 
     @abc.abstractmethod
-    def model(self, learner: Learner) -> Model:
-        """What inference uses."""
+    def models(self, learner: Learner) -> list[Model]:
+        """One for each network, for the next stage to start from. Inference uses the first."""
 
     @abc.abstractmethod
     def decays(self, path: tuple[str, ...]) -> bool:
@@ -99,10 +106,6 @@ class Stage(abc.ABC):
 
     def relabel(self, learner: Learner, epoch: int) -> Relabelling:
         raise NotImplementedError(f"{self.name} has no pseudo-labels")
-
-    def hand_over(self, learner: Learner) -> Any:
-        """What the next stage starts from."""
-        return learner
 
 
 def follow_student(

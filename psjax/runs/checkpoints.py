@@ -1,14 +1,16 @@
-"""A run's folder: config.json, and Orbax checkpoints under checkpoints/STEP/.
+"""A run's Orbax checkpoints, under checkpoints/STEP/.
 
 A checkpoint has `model` (the variables that inference needs), `state` (what training needs to go on) and
-info.json (how to rebuild the network, where training stood, and checksums). Arrays are stored as NumPy, so they
-restore on any devices.
+info.json (the network's spec, where training stood, and checksums). Arrays are stored as NumPy, so they restore on
+any devices.
 """
 
+import contextlib
 import dataclasses
 import logging
 import shutil
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,10 @@ import orbax.checkpoint as ocp
 
 from input_pipeline.errors import InputError
 from input_pipeline.text import read_json
-from psjax.runs.writing import check_format_version, write_json
+from psjax.runs import migrations
+from psjax.runs.writing import check_format_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEPT = 2
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,63 @@ class Checkpoint:
     step: int
     info: dict[str, Any]
     items: dict[str, Any]
+
+
+class Writer:
+    """Saves checkpoints in the background, each whole or not at all, and keeps the newest two.
+
+    For one process to use. Close it to wait for the last.
+    """
+
+    def __init__(self, run: Path) -> None:
+        self._folder = run.absolute() / "checkpoints"
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._remove_unfinished()
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=ocp.checkpoint_managers.LatestN(_KEPT),
+            multiprocessing_options=_alone(),
+            create=False,
+            save_root_metadata=False,
+            lightweight_initialize=True,
+        )
+        handlers = {name: _tree_handler() for name in ("model", "state")}
+        handlers["info"] = ocp.JsonCheckpointHandler("../info.json", multiprocessing_options=_alone())
+        self._manager = ocp.CheckpointManager(self._folder, options=options, item_handlers=handlers)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        checksums = {name: checksum(tree) for name, tree in checkpoint.items.items()}
+        info = ocp.args.JsonSave(checkpoint.info | {"format_version": FORMAT_VERSION, "checksums": checksums})
+        trees = {name: ocp.args.PyTreeSave(tree) for name, tree in checkpoint.items.items()}
+        with self._explained():
+            self._manager.save(checkpoint.step, args=ocp.args.Composite(info=info, **trees), force=True)
+
+    def wait(self) -> None:
+        with self._explained():
+            self._manager.wait_until_finished()
+
+    def close(self) -> None:
+        with self._explained():
+            self._manager.close()
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+            self._remove_unfinished()
+            raise InputError(
+                f"Could not write a checkpoint in {self._folder} ({_brief(error)}). Earlier ones are intact: free "
+                "some space and run the same command again."
+            ) from error
+
+    def _remove_unfinished(self) -> None:
+        for folder in self._folder.glob("*.orbax-checkpoint-tmp*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def save(run: Path, checkpoint: Checkpoint) -> None:
+    with contextlib.closing(Writer(run)) as writer:
+        writer.save(checkpoint)
 
 
 def checksum(tree: Any) -> str:
@@ -44,32 +104,11 @@ def steps(run: Path) -> list[int]:
     return sorted(int(folder.name) for folder in (run / "checkpoints").glob("*") if folder.name.isdecimal())
 
 
-def save(run: Path, checkpoint: Checkpoint) -> None:
-    """Writes a checkpoint whole or not at all, then keeps only it and the one before. For one process to call."""
-    folder = run.absolute() / "checkpoints"
-    partial, final = folder / "partial", folder / str(checkpoint.step)
-    shutil.rmtree(partial, ignore_errors=True)
-    try:
-        partial.mkdir(parents=True)
-        with _checkpointer() as checkpointer:
-            for name, tree in checkpoint.items.items():
-                checkpointer.save(partial / name, tree)
-        checksums = {name: checksum(tree) for name, tree in checkpoint.items.items()}
-        write_json(partial / "info.json", {"format_version": FORMAT_VERSION, "checksums": checksums} | checkpoint.info)
-        partial.rename(final)
-    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
-        shutil.rmtree(partial, ignore_errors=True)
-        raise InputError(
-            f"Could not write {final} ({_brief(error)}). Earlier checkpoints are intact: free some space and "
-            "run the same command again."
-        ) from error
-    for step in steps(run)[:-_KEPT]:
-        (folder / str(step)).rename(partial)
-        shutil.rmtree(partial)
-
-
 def restore(run: Path, *items: str) -> Checkpoint:
-    """The newest checkpoint whose named items are whole. Damaged ones are named and passed over."""
+    """The newest checkpoint that is whole in those of the named items that it has, in today's format.
+
+    Damaged ones are named and passed over.
+    """
     for step in reversed(steps(run)):
         folder = run.absolute() / "checkpoints" / str(step)
         try:
@@ -79,9 +118,13 @@ def restore(run: Path, *items: str) -> Checkpoint:
             continue
         check_format_version(info, FORMAT_VERSION, folder)
         try:
-            return Checkpoint(step, info, {name: _read_item(folder / name, info["checksums"][name]) for name in items})
+            found = {name: _read_item(folder / name, sum_) for name, sum_ in info["checksums"].items() if name in items}
         except Exception as error:  # Orbax and TensorStore raise many kinds
             log.warning("Checkpoint %s is damaged (%s); trying the one before it.", folder, _brief(error))
+            continue
+        if info["format_version"] == 1:
+            info, found = migrations.from_format_1(info, found)
+        return Checkpoint(step, info, found)
     raise InputError(f"{run} has no whole checkpoint. Train until one is saved, or restore checkpoints/ from a copy.")
 
 
@@ -93,20 +136,23 @@ def set_aside_after(run: Path, step: int) -> None:
 
 
 def _read_item(folder: Path, expected_checksum: str) -> Any:
-    with _checkpointer() as checkpointer:
+    with ocp.Checkpointer(_tree_handler(), multiprocessing_options=_alone()) as checkpointer:
         tree = checkpointer.restore(folder)
     if checksum(tree) != expected_checksum:
         raise ValueError(f"the checksum of {folder.name} does not match")
     return tree
 
 
-def _checkpointer() -> ocp.Checkpointer:
-    """One that involves no other process: every process holds the whole state."""
+def _tree_handler() -> Any:
+    return ocp.PyTreeCheckpointHandler(multiprocessing_options=_alone())
+
+
+def _alone() -> ocp.options.MultiprocessingOptions:
+    """Involves no other process: every process holds the whole state."""
     process = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(
+    return ocp.options.MultiprocessingOptions(
         primary_host=process, active_processes={process}, barrier_sync_key_prefix=f"process{process}"
     )
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
 def _brief(error: Exception) -> str:

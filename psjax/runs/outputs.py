@@ -21,7 +21,7 @@ _STAMP_WITHIN = 1024  # bytes
 
 
 class FileKind(NamedTuple):
-    """What a command writes, and the endings that its name may have. Any ending will do if there are none."""
+    """What a command writes, and the endings that its name may have. Any will do if there are none."""
 
     name: str
     suffixes: tuple[str, ...] = ()
@@ -34,6 +34,8 @@ class FileKind(NamedTuple):
 PICTURE = FileKind("picture", (".png", ".jpg", ".jpeg"))
 REPORT = FileKind("report", (".html", ".htm"))
 PREDICTIONS = FileKind("predictions", (".npz",))
+EXPORT = FileKind("export")
+EXPORT_MANUAL = FileKind("description of an export", (".json",))
 
 
 def check_output(path: Path, kind: FileKind) -> None:

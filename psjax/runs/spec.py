@@ -1,32 +1,87 @@
-"""A network as plain JSON values and back, so that a checkpoint rebuilds its network without a config."""
+"""A network as plain JSON values and back, so that a checkpoint rebuilds its network without a config.
+
+`PARTS` is the stored format: each part's kind, and every field that shapes its variables or changes its outputs.
+Changing a kind or a field's meaning needs a new VERSION and a step in migrations.py. A new field needs only an entry
+in `added`, with the value that keeps stored networks as they are.
+"""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.mdif import Fusion
 from psjax.networks.norms import NormKind
 from psjax.networks.reid.network import ReidNetwork
+from psjax.networks.search import domain_invariance, heads
 from psjax.networks.search.network import SearchNetwork
+from psjax.networks.search.rpn import RegionProposalNetwork
+from psjax.networks.search.stage import RoiStage
 
-_CLASSES = {cls.__name__: cls for cls in (Fusion, NormKind, ReidNetwork, ResNet, SearchNetwork)}
-_NOT_STORED = ("parent", "name", "dtype", "remat")  # Flax's own, and choices of the machine that runs it
+VERSION = 2
 
 
-def describe_network(value: Any) -> Any:
-    """The class and fields of a network, recursively."""
+@dataclasses.dataclass(frozen=True)
+class Part:
+    cls: type
+    fields: str  # separated by spaces
+    added: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def stored(self) -> list[str]:
+        return [*self.fields.split(), *self.added]
+
+
+PARTS = {
+    "norm": Part(NormKind, "name branches gate_rows epsilon"),
+    "resnet": Part(ResNet, "depth width last_stride norm stem_relu pixel_mean pixel_deviation"),
+    "mdif": Part(Fusion, "variant domains instances released leaky_slope"),
+    "reid": Part(ReidNetwork, "backbone fusion"),
+    "search": Part(SearchNetwork, "backbone rpn stages"),
+    "rpn": Part(RegionProposalNetwork, "anchor_sizes anchor_ratios candidates proposals nms_iou min_side"),
+    "roi_stage": Part(
+        RoiStage,
+        "roi_size confidence regressor embedder separation estimator fusion body sampling_ratio box_weights nms_iou "
+        "min_side",
+    ),
+    "projection": Part(heads.Projection, "features norm small_scales"),
+    "branch_confidence": Part(heads.BranchConfidence, "features norm small_scales"),
+    "norm_confidence": Part(heads.NormAwareConfidence, "norm"),
+    "fidelity_estimator": Part(heads.FidelityEstimator, "norm"),
+    "domain_separation": Part(domain_invariance.DomainSeparation, "norm statistics describer epsilon"),
+    "domain_encoder": Part(domain_invariance.DomainEncoder, "features norm"),
+}
+
+
+def to_spec(network: Any) -> dict[str, Any]:
+    return {"version": VERSION} | _stored(network)
+
+
+def from_spec(spec: dict[str, Any]) -> Any:
+    """The inverse of `to_spec`. Raises ValueError for a spec with anything that this release does not know."""
+    if spec["version"] != VERSION:
+        raise ValueError(f"its network has version {spec['version']}")
+    return _built({name: value for name, value in spec.items() if name != "version"})
+
+
+def _stored(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [_stored(each) for each in value]
     if not dataclasses.is_dataclass(value):
-        return list(value) if isinstance(value, tuple) else value
-    names = [field.name for field in dataclasses.fields(value)]
-    if not isinstance(value, NormKind):
-        names = [name for name in names if name not in _NOT_STORED]
-    return {"class": type(value).__name__} | {name: describe_network(getattr(value, name)) for name in names}
+        return value
+    kind = {part.cls: kind for kind, part in PARTS.items()}[type(value)]
+    return {"kind": kind} | {name: _stored(getattr(value, name)) for name in PARTS[kind].stored}
 
 
-def rebuild_network(description: Any, dtype: str = "float32") -> Any:
-    """The inverse of `describe_network`, with convolutions in `dtype`."""
-    if not isinstance(description, dict):
-        return tuple(description) if isinstance(description, list) else description
-    cls = _CLASSES[description["class"]]
-    fields = {name: rebuild_network(value, dtype) for name, value in description.items() if name != "class"}
-    return cls(**fields, dtype=dtype) if cls is ResNet else cls(**fields)
+def _built(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_built, value))
+    if not isinstance(value, dict):
+        return value
+    if value["kind"] not in PARTS:
+        raise ValueError(f"its network has a part of kind {value['kind']!r}")
+    part = PARTS[value["kind"]]
+    fields = {**part.added, **{name: _built(each) for name, each in value.items() if name != "kind"}}
+    if odd := fields.keys() ^ part.stored:
+        raise ValueError(f"its {value['kind']} differs in the field {min(odd)!r}")
+    return part.cls(**fields)

@@ -1,22 +1,28 @@
-"""Guarding a workdir: one process trains in it, and one experiment."""
+"""Guarding a workdir: it is psjax's own, and holds one process and one experiment."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import filelock
 import jax
-from ml_collections import ConfigDict
 
 from input_pipeline.errors import InputError
-from psjax.runs import checkpoints
-from psjax.runs.config import flattened, read_config
+from psjax.runs.config import flattened, read_config, write_config
+from psjax.runs.outputs import check_folder
 
+_CONTENTS = ("checkpoints", "clusters", "metrics.json", "metrics_before.json", "matches.png", "matches_[0-9]*.png")
 # They change how long a run trains or what it reports, not what a step does.
 _MAY_CHANGE = (
     *("steps", "schedule.epochs", "adapt.epochs", "checkpoint_every", "log_every", "score_start", "remat"),
     *("data.eval", "data.render"),
 )
+_ADVISED = "stopped_asking_for"  # in config.json, until training goes on
+
+
+def check_workdir(workdir: Path, option: str = "--workdir") -> None:
+    check_folder(workdir, "config.json", ["recipe"], _CONTENTS, option)
 
 
 @contextlib.contextmanager
@@ -37,14 +43,23 @@ def exclusive(workdir: Path) -> Iterator[None]:
         lock.release()
 
 
-def check_same_experiment(workdir: Path, config: ConfigDict) -> None:
-    """Refuses a workdir whose checkpoints belong to other settings, or whose config.json is someone else's."""
-    if not (workdir / "config.json").exists() and not checkpoints.steps(workdir):
-        return
-    stored, given = flattened(read_config(workdir)), flattened(config.to_dict())
-    fields = [
-        field for field in given if field in stored and field not in _MAY_CHANGE and stored[field] != given[field]
+def allow_changes(workdir: Path, fields: Collection[str]) -> None:
+    """Lets the next start change the fields that an error has advised changing."""
+    write_config(workdir, read_config(workdir) | {_ADVISED: list(fields)})
+
+
+def check_same_experiment(workdir: Path, config: Mapping[str, Any], implied: Mapping[str, Any]) -> None:
+    """Refuses to go on from checkpoints that other settings made.
+
+    Args:
+        implied: by dotted field, what a run did if its config.json is older than that field; None for anything.
+    """
+    stored = {**implied, **flattened(read_config(workdir))}
+    free = {*_MAY_CHANGE, *stored.get(_ADVISED, ())}
+    lines = [
+        f"  {field}: {stored[field]!r} there, {value!r} now"
+        for field, value in flattened(config).items()
+        if field not in free and stored[field] not in (None, value)
     ]
-    if fields and checkpoints.steps(workdir):
-        lines = [f"  {field}: {stored[field]!r} there, {given[field]!r} now" for field in fields]
+    if lines:
         raise InputError("\n".join([f"{workdir} holds a different experiment. Choose another --workdir.", *lines]))

@@ -16,7 +16,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with partial.open("w+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -30,10 +30,10 @@ def write_json(path: Path, value: Any) -> None:
         file.write(json.dumps(value, indent=2).encode() + b"\n")
 
 
-def check_format_version(document: Any, supported: int, path: Path) -> None:
+def check_format_version(document: Any, newest: int, path: Path) -> None:
     version = document.get("format_version") if isinstance(document, dict) else None
-    if version != supported:
+    if version not in range(1, newest + 1):
         raise InputError(
-            f"{path} has format version {version}, and this psjax reads version {supported}. "
+            f"{path} has format version {version}, and this psjax reads up to version {newest}. "
             "Upgrade psjax, or check that psjax wrote it."
         )

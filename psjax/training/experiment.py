@@ -1,10 +1,9 @@
 """A whole experiment: check, prepare, train every stage or resume, and score."""
 
-import importlib
+import contextlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 from ml_collections import ConfigDict
@@ -14,16 +13,17 @@ from input_pipeline.media.images import write_image
 from psjax.evaluation.pictures import match_sheet
 from psjax.evaluation.running import predict
 from psjax.evaluation.scoring import Protocol, format_metrics
+from psjax.models.loading import model_of
 from psjax.models.model import Model
 from psjax.ops import devices
-from psjax.recipes.checks import validate
-from psjax.recipes.config_files import inherit
-from psjax.recipes.stage import Stage
+from psjax.recipes.catalogue import RECIPES
+from psjax.recipes.data import Data, load_data, locate_datasets
+from psjax.recipes.stage import NeedsOtherSettings, Stage
+from psjax.recipes.starting_point import running_fields
 from psjax.runs import checkpoints
-from psjax.runs.config import read_config, write_config
-from psjax.runs.workdir import check_same_experiment, exclusive
+from psjax.runs.config import flattened, write_config
+from psjax.runs.workdir import allow_changes, check_same_experiment, check_workdir, exclusive
 from psjax.runs.writing import write_json
-from psjax.training.data import Data, load_data, locate_datasets
 from psjax.training.loop import Run, train_stage
 from psjax.training.monitor import open_writer
 
@@ -34,35 +34,43 @@ log = logging.getLogger(__name__)
 
 def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
     """Trains in `workdir`, or goes on from its newest checkpoint, and returns the content of metrics.json."""
-    validate(config, jax.device_count())
-    resuming = bool(checkpoints.steps(workdir))
-    if config.recipe == "adapt_search":
-        inherit(config, read_config(workdir if resuming else Path(config.init_from).expanduser()))
-    check_same_experiment(workdir, config)
+    recipe, resuming = RECIPES[config.recipe], bool(checkpoints.steps(workdir))
+    check_workdir(workdir)
+    recipe.resolve(config, workdir if resuming else None)
+    recipe.validate(config, jax.device_count())
+    if resuming:
+        check_same_experiment(workdir, config.to_dict(), flattened(recipe.defaults().to_dict()) | recipe.before)
     locate_datasets(config)
     devices.use_compilation_cache()
-    modules = {"generalise": "search.generalise", "adapt_search": "search.adapt", "adapt_reid": "reid.recipe"}
-    recipe = importlib.import_module(
-        "psjax.recipes."
-        + {"generalise": "search.generalise", "adapt_search": "search.adapt", "adapt_reid": "reid.recipe"}[
-            config.recipe
-        ]
-    )
-    with exclusive(workdir):
-        origin = checkpoints.restore(workdir, "state") if resuming else recipe.starting_point(config)
+    with exclusive(workdir), contextlib.ExitStack() as opened:
+        last = _last_checkpoint(workdir) if resuming else None
+        origin = [model_of(last, workdir, **running_fields(config))] if last else recipe.starting_point(config)
         data = load_data(config)
-        stages = recipe.stages(config, data.sources, data.targets)
-        if resuming:
-            stages = _remaining_stages(stages, origin, data, workdir)
+        stages = recipe.stages(config, origin[0], data)
+        if last:
+            stages = _remaining_stages(stages, last, data, workdir)
+        saver = None
         if jax.process_index() == 0:
-            checkpoints.set_aside_after(workdir, origin.step if resuming else 0)
             write_config(workdir, config.to_dict())
+            checkpoints.set_aside_after(workdir, last.step if last else 0)
             (workdir / "metrics.json").unlink(missing_ok=True)  # it must never describe an earlier model
-        run = Run(config, workdir, open_writer(workdir), data.digest())
+            saver = opened.enter_context(contextlib.closing(checkpoints.Writer(workdir)))
+        run = Run(config, workdir, opened.enter_context(contextlib.closing(open_writer(workdir))), saver, data.digest())
         try:
-            return _train_stages(run, stages, origin, data)
-        finally:
-            run.writer.close()
+            return _train_stages(run, stages, origin, last, data)
+        except NeedsOtherSettings as error:
+            if jax.process_index() == 0:
+                allow_changes(workdir, error.fields)
+            raise
+
+
+def _last_checkpoint(workdir: Path) -> checkpoints.Checkpoint:
+    last = checkpoints.restore(workdir, "model", "state")
+    if "state" not in last.items:
+        raise InputError(
+            f"{workdir} holds a saved model, not a training. Give it as init_from, with another --workdir."
+        )
+    return last
 
 
 def _remaining_stages(stages: list[Stage], last: checkpoints.Checkpoint, data: Data, workdir: Path) -> list[Stage]:
@@ -80,18 +88,16 @@ def _remaining_stages(stages: list[Stage], last: checkpoints.Checkpoint, data: D
     return remaining
 
 
-def _train_stages(run: Run, stages: Sequence[Stage], origin: Any, data: Data) -> Metrics:
-    steps = 0
+def _train_stages(
+    run: Run, stages: Sequence[Stage], models: list[Model], last: checkpoints.Checkpoint | None, data: Data
+) -> Metrics:
+    steps = last.step - last.info["stage_step"] if last else 0
     for stage in stages:
-        if isinstance(origin, checkpoints.Checkpoint):
-            start, steps = origin, origin.step - origin.info["stage_step"]
-        else:
-            start = stage.start(origin)  # type: ignore[assignment]
-            if run.config.score_start and stage is stages[-1]:
-                _evaluate(run, stage.model(start), data, steps, before=True)  # type: ignore[arg-type]
-        learner, steps = train_stage(run, stage, start, steps)
-        origin = stage.hand_over(learner)
-    return _evaluate(run, stages[-1].model(learner), data, steps, before=False)
+        if not last and run.config.score_start and stage is stages[-1]:
+            _evaluate(run, models[0], data, steps, before=True)
+        learner, steps = train_stage(run, stage, last or stage.start(models), steps)
+        models, last = stage.models(learner), None
+    return _evaluate(run, models[0], data, steps, before=False)
 
 
 def _evaluate(run: Run, model: Model, data: Data, step: int, before: bool) -> Metrics:
@@ -107,5 +113,6 @@ def _evaluate(run: Run, model: Model, data: Data, step: int, before: bool) -> Me
             write_image(file, picture)
             log.info("Queries with their top matches: %s", file)
     if is_first_process:
+        run.wait_for_checkpoints()  # scores must never describe a model that was not saved
         write_json(run.workdir / ("metrics_before.json" if before else "metrics.json"), metrics)
     return metrics

@@ -29,7 +29,12 @@ class Run:
     config: ConfigDict
     workdir: Path
     writer: Any
+    saver: checkpoints.Writer | None  # in the first process only
     data_digest: str
+
+    def wait_for_checkpoints(self) -> None:
+        if self.saver:
+            self.saver.wait()
 
 
 def train_stage(run: Run, stage: Stage, start: Learner | checkpoints.Checkpoint, offset: int) -> tuple[Learner, int]:
@@ -98,14 +103,12 @@ def _relabel(
 
 
 def _save(run: Run, stage: Stage, state: TrainState, labels: Labels, total_steps: int) -> None:
-    if jax.process_index():
+    if not run.saver:
         return
-    model = stage.model(state.learner)
+    model = stage.models(state.learner)[0]
     # Orbax stores no empty array, so each label array's form is noted beside them.
     info = {"stage": stage.name, "stage_step": int(state.step), "data_digest": run.data_digest}
     info |= {"model": model.description(), "labels": {name: (a.shape, a.dtype.name) for name, a in labels.items()}}
     stored = {"training": serialization.to_state_dict(state), "labels": {n: a for n, a in labels.items() if a.size}}
-    checkpoints.save(
-        run.workdir, checkpoints.Checkpoint(total_steps, info, {"model": model.variables, "state": stored})
-    )
+    run.saver.save(checkpoints.Checkpoint(total_steps, info, {"model": model.variables, "state": stored}))
     run.writer.flush()

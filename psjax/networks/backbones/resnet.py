@@ -11,12 +11,13 @@ from psjax.ops import max_pool, stored
 BLOCKS = {10: (1, 1, 1, 1), 18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
-TRUNK_STRIDE = 16
 
 
-def standardise_pixels(images: jax.Array) -> jax.Array:
-    """uint8 RGB -> float32 with ImageNet's mean and deviation removed."""
-    return (images / 255 - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_STD)
+def standardise_pixels(
+    images: jax.Array, mean: tuple[float, ...] = IMAGENET_MEAN, deviation: tuple[float, ...] = IMAGENET_STD
+) -> jax.Array:
+    """uint8 RGB -> float32 with the mean and deviation removed."""
+    return (images / 255 - jnp.array(mean)) / jnp.array(deviation)
 
 
 class Block(nn.Module):
@@ -55,6 +56,7 @@ class ResNet(nn.Module):
         norm: the normalisation. IBN applies where IBN-a has it: each block's first norm in layers 1 to 3.
         freeze_stem: compute no gradient for the first convolution and norm.
         stem_relu: false leaves out the ReLU before the pooling, as MMT's code does.
+        pixel_mean, pixel_deviation: of the images that the weights were made for, on a scale of 0 to 1.
         remat: recompute each block's activations in the backward pass instead of storing them.
         dtype: the type of the convolutions and the maps between them.
     """
@@ -65,8 +67,15 @@ class ResNet(nn.Module):
     norm: NormKind = NormKind()
     freeze_stem: bool = False
     stem_relu: bool = True
+    pixel_mean: tuple[float, ...] = IMAGENET_MEAN
+    pixel_deviation: tuple[float, ...] = IMAGENET_STD
     remat: bool = False
     dtype: str = "float32"
+
+    @property
+    def stride(self) -> int:
+        """Pixels for each cell of the trunk's map."""
+        return 16
 
     def setup(self) -> None:
         usual_norm = self.norm.plain() if self.norm.name == "ibn" else self.norm
@@ -87,7 +96,8 @@ class ResNet(nn.Module):
 
     def trunk(self, images: jax.Array, layout: Layout) -> jax.Array:
         """uint8 [N, H, W, 3] -> [N, ceil(H / 16), ceil(W / 16), C], zero on padding."""
-        x = self.conv1(layout.zero_padding(standardise_pixels(images)).astype(self.dtype))
+        x = standardise_pixels(images, self.pixel_mean, self.pixel_deviation)
+        x = self.conv1(layout.zero_padding(x).astype(self.dtype))
         x = self.bn1(x, layout.strided(2))
         layout = layout.strided(4)
         x = stored(layout.zero_padding(max_pool(nn.relu(x) if self.stem_relu else x)))
@@ -100,7 +110,7 @@ class ResNet(nn.Module):
         return _chain(list(self.layer4), x, layout)
 
     def __call__(self, images: jax.Array, layout: Layout) -> jax.Array:
-        return self.res5(self.trunk(images, layout), layout.strided(TRUNK_STRIDE))
+        return self.res5(self.trunk(images, layout), layout.strided(self.stride))
 
 
 def _chain(blocks: list[Block], x: jax.Array, layout: Layout) -> jax.Array:

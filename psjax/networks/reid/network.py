@@ -22,6 +22,10 @@ class ReidNetwork(nn.Module):
     backbone: ResNet
     fusion: Fusion | None = None
 
+    @nn.nowrap
+    def with_fusion(self, fusion: Fusion | None) -> "ReidNetwork":
+        return self.clone(fusion=fusion)
+
     @nn.compact
     def __call__(self, crops: jax.Array, layout: Layout) -> ReidOutputs:
         layout, norm = layout.of_vectors(), self.backbone.norm.plain()  # crops are never padded

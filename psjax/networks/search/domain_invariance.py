@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 
 from psjax.networks.layers import dense
-from psjax.networks.norms import EPSILON, Layout, Moments, Norm, NormKind, scale_and_shift
+from psjax.networks.norms import Layout, Moments, Norm, NormKind, scale_and_shift
 from psjax.ops import unit_vectors
 
 
@@ -27,13 +27,15 @@ def roi_moments(x: jax.Array) -> Moments:
     return mean[:, 0, 0], jax.numpy.square(x - jax.lax.stop_gradient(mean)).mean((1, 2))
 
 
-def domain_guided_norm(x: jax.Array, moments: Moments, id_mask: jax.Array, domain_mask: jax.Array) -> jax.Array:
+def domain_guided_norm(
+    x: jax.Array, moments: Moments, id_mask: jax.Array, domain_mask: jax.Array, epsilon: float
+) -> jax.Array:
     """Eq. 5: (X_id - mean X_dom) / std X_dom, where X_id and X_dom are x [R, h, w, C] times each mask [R, C].
 
     `moments` are those of x over its positions. With equal masks this is instance normalisation.
     """
     domain_mean, domain_variance = domain_mask * moments[0], domain_mask**2 * moments[1]
-    inverse_deviation = jax.lax.rsqrt(domain_variance + EPSILON)
+    inverse_deviation = jax.lax.rsqrt(domain_variance + epsilon)
     return scale_and_shift(x, id_mask * inverse_deviation, -domain_mean * inverse_deviation)
 
 
@@ -50,3 +52,29 @@ class DomainEncoder(nn.Module):
             x = dense(factor * pooled.shape[-1], f"dense{i}", use_bias=False)(x)
             x = nn.relu(Norm(self.norm, name=f"bn{i}")(x, layout))
         return unit_vectors(dense(self.features, "output")(x))
+
+
+class DomainSeparation(nn.Module):
+    """RoI maps [R, h, w, C] -> their identity part, and their domain features [R, E] if there is a describer.
+
+    Attributes:
+        statistics: what the identity part is normalised by: guided (Eq. 5), instance, or none.
+        epsilon: added to that variance.
+    """
+
+    norm: NormKind
+    statistics: str = "guided"
+    describer: DomainEncoder | None = None
+    epsilon: float = 1e-5
+
+    @nn.compact
+    def __call__(self, x: jax.Array, layout: Layout) -> tuple[jax.Array, jax.Array | None]:
+        moments = roi_moments(x)
+        id_mask = AttentionEncoder(self.norm, name="id_attention")(moments[0], layout)
+        domain_mask = AttentionEncoder(self.norm, name="domain_attention")(moments[0], layout)
+        if self.statistics == "none":
+            x = scale_and_shift(x, id_mask, jax.numpy.zeros_like(id_mask))
+        else:
+            guide = domain_mask if self.statistics == "guided" else id_mask
+            x = domain_guided_norm(x, moments, id_mask, guide, self.epsilon)
+        return x, None if self.describer is None else self.describer(domain_mask * moments[0], layout)

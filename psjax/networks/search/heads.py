@@ -32,8 +32,8 @@ class BranchConfidence(nn.Module):
     small_scales: bool
 
     @nn.compact
-    def __call__(self, inputs: list[jax.Array], layout: Layout) -> jax.Array:
-        projected = Projection(self.features, self.norm, self.small_scales, name="projection")(inputs, layout)
+    def __call__(self, pooled: list[jax.Array], embedding: jax.Array | None, layout: Layout) -> jax.Array:
+        projected = Projection(self.features, self.norm, self.small_scales, name="projection")(pooled, layout)
         return dense(2, "logits", use_bias=False, init=SMALL_NORMAL)(projected)
 
 
@@ -43,7 +43,7 @@ class NormAwareConfidence(nn.Module):
     norm: NormKind
 
     @nn.compact
-    def __call__(self, embedding: jax.Array, layout: Layout) -> jax.Array:
+    def __call__(self, pooled: list[jax.Array], embedding: jax.Array, layout: Layout) -> jax.Array:
         length = jnp.sqrt(jnp.maximum(jnp.square(embedding).sum(-1, keepdims=True), 1e-24))
         return Norm(self.norm, name="bn")(length, layout) * jnp.array([-0.5, 0.5])
 

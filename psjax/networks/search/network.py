@@ -1,48 +1,34 @@
-"""The person search network: Faster R-CNN on ResNet with an embedding, and the first paper's modules.
+"""The person search network: a backbone, an RPN, and RoI stages that each refine the boxes of the one before.
 
-Axes: N images, H x W x C trunk maps, R RoIs per image, E embedding features.
+Axes: N images, H x W x C trunk maps, R RoIs per image, E embedding features. In every method, `layout.extents` are
+the image sizes.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from psjax.networks.backbones.resnet import TRUNK_STRIDE, ResNet
+from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.mdif import Fusion
-from psjax.networks.norms import Layout, scale_and_shift
-from psjax.networks.search import heads
-from psjax.networks.search.domain_invariance import AttentionEncoder, DomainEncoder, domain_guided_norm, roi_moments
-from psjax.networks.search.rpn import AnchorPredictions, RegionProposalNetwork, select_proposals
-from psjax.ops import boxes as box_ops
-from psjax.ops import global_max_pool, nms, roi_align, stored, unit_vectors
-
-HEAD_BOX_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
-CENTRE = "embedding_centre"  # an optional collection, for inference only: its `mean` is taken off every embedding
-
-_DETECTION_NMS_IOU = 0.4
-_MIN_DETECTION_SIDE = 0.01
+from psjax.networks.norms import Layout
+from psjax.networks.search.rpn import AnchorPredictions, RegionProposalNetwork
+from psjax.networks.search.stage import RoiOutputs, RoiStage
 
 
-class RoiOutputs(NamedTuple):
-    """The head's results, each with leading axes [N, R]. A module that is switched off gives None."""
+class Rois(NamedTuple):
+    """Sampled boxes, each with leading axes [N, R]. An RoI is a person, background, or padding."""
 
-    logits: jax.Array  # [..., 2]: background, person
-    offsets: jax.Array  # [..., 4]
-    embeddings: jax.Array  # [..., E], unit vectors
-    fused: jax.Array | None  # the same after MDIF
-    fidelity: jax.Array | None
-    domain_features: jax.Array | None  # [..., E], unit vectors
+    boxes: jax.Array
+    person: jax.Array
+    background: jax.Array
+    matched: jax.Array  # the slot of a person's true box
 
     @property
-    def confidence(self) -> jax.Array:
-        """Alpha, the probability of a person."""
-        return nn.softmax(self.logits)[..., 1]
-
-    @property
-    def final_embeddings(self) -> jax.Array:
-        return self.embeddings if self.fused is None else self.fused
+    def valid(self) -> jax.Array:
+        return self.person | self.background
 
 
 class PaddedDetections(NamedTuple):
@@ -56,107 +42,69 @@ class PaddedDetections(NamedTuple):
 
 
 class SearchNetwork(nn.Module):
-    """Finds people and describes them. `defaults.py` explains the fields that configs set.
-
-    Attributes:
-        attention: split RoI features into identity and domain parts.
-        domain_norm: none, instance or guided; the last two need `attention`.
-        domain_encoder: describe each RoI's domain; needs `attention`.
-        fusion: MDIF over the embeddings, if any.
-    """
+    """Finds people and describes them. The last stage gives the scores and embeddings."""
 
     backbone: ResNet
-    anchor_sizes: tuple[float, ...]
-    anchor_ratios: tuple[float, ...]
-    roi_size: tuple[int, int]
-    embedding_size: int
-    confidence: str
-    small_scales: bool
-    test_candidates: int
-    test_proposals: int
-    fidelity_estimator: bool
-    attention: bool
-    domain_norm: str
-    domain_encoder: bool
-    fusion: Fusion | None = None
+    rpn: RegionProposalNetwork
+    stages: tuple[RoiStage, ...]
 
-    def setup(self) -> None:
-        norm = self.backbone.norm.plain()
-        self.rpn = RegionProposalNetwork(self.anchor_sizes, self.anchor_ratios)
-        self.id_attention, self.domain_attention = AttentionEncoder(norm), AttentionEncoder(norm)
-        self.embedder = heads.Projection(self.embedding_size, norm, self.small_scales)
-        self.regressor = heads.Projection(4, norm, self.small_scales)
-        self.branch_confidence = heads.BranchConfidence(self.embedding_size, norm, self.small_scales)
-        self.norm_confidence = heads.NormAwareConfidence(norm)
-        self.estimator = heads.FidelityEstimator(norm)
-        self.domain_describer = DomainEncoder(self.embedding_size, norm)
+    @property
+    def embedding_size(self) -> int:
+        assert self.stages[-1].embedder is not None
+        return self.stages[-1].embedder.features
+
+    @nn.nowrap
+    def with_fusion(self, fusion: Fusion | None) -> "SearchNetwork":
+        return self.clone(stages=(*self.stages[:-1], self.stages[-1].clone(fusion=fusion)))
 
     def features(self, images: jax.Array, layout: Layout) -> jax.Array:
-        """uint8 [N, height, width, 3] -> [N, H, W, C]. In every method, `layout.extents` are the image sizes."""
+        """uint8 [N, height, width, 3] -> [N, H, W, C]."""
         return self.backbone.trunk(images, layout)
 
     def score_anchors(self, features: jax.Array, layout: Layout) -> AnchorPredictions:
-        return self.rpn(features, layout.strided(TRUNK_STRIDE))
+        return self.rpn(features, self.backbone.stride, layout)
 
-    def describe(self, features: jax.Array, rois: jax.Array, valid: jax.Array, layout: Layout) -> RoiOutputs:
-        """Runs the head on boxes [N, R, 4]. Those that are not `valid` [N, R] touch no statistic."""
+    def describe(self, features: jax.Array, boxes: jax.Array, layout: Layout) -> RoiOutputs:
+        """The last stage on given boxes [N, R, 4]."""
+        return self.stages[-1](self.backbone, features, boxes, jnp.ones(boxes.shape[:2], bool), layout)
 
-        def align(image_features: jax.Array, boxes: jax.Array, extent: jax.Array | None) -> jax.Array:
-            return roi_align(image_features, boxes, self.roi_size, 1 / TRUNK_STRIDE, extent=extent)
+    def training_pass(
+        self,
+        images: jax.Array,
+        layout: Layout,
+        candidates: int,
+        proposals: int,
+        sample: Callable[[int, jax.Array, jax.Array], Rois],
+    ) -> tuple[AnchorPredictions, list[tuple[Rois, RoiOutputs]]]:
+        """What the losses read: the RPN's predictions, and each stage's RoIs with its outputs.
 
-        x = jax.vmap(align)(features, rois, layout.strided(TRUNK_STRIDE).extents)
-        layout = layout.of_vectors(valid.ravel())
-        x, domain_features = self._separate_domain(stored(x.reshape(-1, *x.shape[2:])), layout)
-        x = stored(x)
-        pooled = [global_max_pool(part).astype(jnp.float32) for part in (x, self.backbone.res5(x, layout))]
-        projected = self.embedder(pooled, layout)
-        embeddings = unit_vectors(projected)
-        by_norm = self.confidence == "norm"
-        outputs = RoiOutputs(
-            logits=self.norm_confidence(projected, layout) if by_norm else self.branch_confidence(pooled, layout),
-            offsets=self.regressor(pooled[1:], layout),
-            embeddings=embeddings,
-            fused=None if self.fusion is None else unit_vectors(self.fusion(embeddings, layout)),
-            fidelity=self.estimator(pooled[0], layout) if self.fidelity_estimator else None,
-            domain_features=domain_features,
-        )
-        return jax.tree.map(lambda output: output.reshape(*valid.shape, *output.shape[1:]), outputs)
-
-    def embed(self, features: jax.Array, boxes: jax.Array, layout: Layout) -> jax.Array:
-        """The unit vectors [N, R, E] of given boxes, for inference."""
-        return self._centred(self.describe(features, boxes, jnp.ones(boxes.shape[:2], bool), layout))
-
-    def _centred(self, outputs: RoiOutputs) -> jax.Array:
-        if not self.has_variable(CENTRE, "mean"):
-            return outputs.final_embeddings
-        return unit_vectors(outputs.final_embeddings - self.get_variable(CENTRE, "mean"))
-
-    def _separate_domain(self, x: jax.Array, layout: Layout) -> tuple[jax.Array, jax.Array | None]:
-        """RoI maps -> their identity part, and their domain features."""
-        if not self.attention:
-            return x, None
-        moments = roi_moments(x)
-        id_mask, domain_mask = (self.id_attention(moments[0], layout), self.domain_attention(moments[0], layout))
-        if self.domain_norm == "none":
-            x = scale_and_shift(x, id_mask, jnp.zeros_like(id_mask))
-        else:
-            x = domain_guided_norm(x, moments, id_mask, domain_mask if self.domain_norm == "guided" else id_mask)
-        return x, self.domain_describer(domain_mask * moments[0], layout) if self.domain_encoder else None
-
-    def __call__(self, images: jax.Array, layout: Layout) -> PaddedDetections:
-        """Detects people at any score. A detection's embedding is that of its proposal, before regression."""
+        Args:
+            candidates, proposals: the RPN's boxes before and after NMS.
+            sample: (a stage's number, boxes [N, P, 4], valid [N, P]) -> the RoIs that it learns from.
+        """
         assert layout.extents is not None
         features = self.features(images, layout)
-        rois, valid = select_proposals(
-            self.score_anchors(features, layout), layout.extents, self.test_candidates, self.test_proposals
+        anchors, results = self.score_anchors(features, layout), []
+        boxes, valid = self.rpn.select(anchors, layout.extents, candidates, proposals)
+        for number, stage in enumerate(self.stages):
+            rois = sample(number, boxes, valid)
+            outputs = stage(self.backbone, features, rois.boxes, rois.valid, layout)
+            results.append((rois, outputs))
+            boxes, valid = jax.lax.stop_gradient(stage.moved(outputs, rois.boxes, layout.extents)), rois.valid
+        return anchors, results
+
+    def __call__(self, images: jax.Array, layout: Layout) -> PaddedDetections:
+        """Detects people at any score. A detection's embedding is that of its box before the last regression."""
+        assert layout.extents is not None
+        features, take = self.features(images, layout), jax.vmap(lambda values, kept: values[kept])
+        anchors = self.score_anchors(features, layout)
+        boxes, valid = self.rpn.select(anchors, layout.extents, self.rpn.candidates, self.rpn.proposals)
+        for stage in self.stages:
+            outputs = stage(self.backbone, features, boxes, valid, layout)
+            boxes = stage.moved(outputs, boxes, layout.extents)
+            kept, valid = stage.survivors(boxes, outputs.confidence, valid)
+            boxes = take(boxes, kept)
+        fidelity = jnp.ones(valid.shape) if outputs.fidelity is None else take(outputs.fidelity, kept)
+        return PaddedDetections(
+            boxes, take(outputs.confidence, kept), take(outputs.final_embeddings, kept), fidelity, valid
         )
-        outputs = self.describe(features, rois, valid, layout)
-        boxes = jax.vmap(box_ops.clip)(box_ops.decode(outputs.offsets, rois, HEAD_BOX_WEIGHTS), layout.extents)
-        valid &= (box_ops.sides(boxes) >= _MIN_DETECTION_SIDE).all(-1)
-        kept, valid = jax.vmap(lambda b, s: nms(b, s, _DETECTION_NMS_IOU, self.test_proposals))(
-            boxes, jnp.where(valid, outputs.confidence, -jnp.inf)
-        )
-        fidelity = jnp.ones(valid.shape) if outputs.fidelity is None else outputs.fidelity
-        fields = (boxes, outputs.confidence, self._centred(outputs), fidelity)
-        boxes, scores, embeddings, fidelity = (jax.vmap(lambda f, k: f[k])(field, kept) for field in fields)
-        return PaddedDetections(boxes, scores, embeddings, fidelity, valid)

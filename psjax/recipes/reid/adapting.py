@@ -15,10 +15,11 @@ from input_pipeline.media.images import resize_crop
 from input_pipeline.parallel import progress
 from input_pipeline.records import UNLABELLED
 from psjax import clustering
-from psjax.networks.conversion import convert
-from psjax.networks.reid.network import ReidNetwork, ReidOutputs
+from psjax.models.model import Model
+from psjax.networks.reid.network import ReidOutputs
 from psjax.ops.devices import across_processes
-from psjax.recipes import domains as adaptation
+from psjax.recipes.domains import TARGET, configured_fusion, configured_norm, with_domains, with_target_statistics
+from psjax.recipes.labelling.clusters import cluster_counts, cluster_sheet, sample_members
 from psjax.recipes.reid.losses import identity_loss, soft_identity_loss, triplet_loss
 from psjax.recipes.reid.students import ReidStage, network_of, trained_networks, with_network
 from psjax.recipes.stage import (
@@ -26,21 +27,15 @@ from psjax.recipes.stage import (
     Labels,
     Learner,
     Losses,
+    NeedsOtherSettings,
     Relabelling,
     Schedule,
     Variables,
     follow_student,
 )
-from psjax.recipes.starting_point import configured_backbone, random_variables, source_names
 
 _STATISTICS_CROPS = 2048
 _HEAD_TERMS = ("identity", "fused_identity")
-
-
-def adaptation_network(config: ConfigDict) -> ReidNetwork:
-    domains = 1 + len(source_names(config)) * config.adapt.with_sources
-    fusion = adaptation.configured_fusion(config, domains, config.batch.people * config.batch.shots)
-    return ReidNetwork(configured_backbone(config, adaptation.configured_norm(config)), fusion)
 
 
 class Adaptation(ReidStage):
@@ -54,9 +49,11 @@ class Adaptation(ReidStage):
     relabels = restarts_optimiser = True
 
     def __init__(
-        self, config: ConfigDict, sources: Sequence[PreparedCrops], target: PreparedCrops, steps: int = 0
+        self, config: ConfigDict, origin: Model, sources: Sequence[PreparedCrops], target: PreparedCrops, steps: int = 0
     ) -> None:
-        super().__init__(config, adaptation_network(config), sources if config.adapt.with_sources else [])
+        sources = sources if config.adapt.with_sources else []
+        fusion = configured_fusion(config, 1 + len(sources), config.batch.people * config.batch.shots)
+        super().__init__(config, origin, with_domains(origin.network, configured_norm(config), fusion), sources)
         self._target = target
         self._classes = self.class_starts[-1] + len(target.images) // config.clustering.min_samples
         self.schedule = Schedule.from_epochs(config.adapt, config.adapt.epoch_steps, steps)
@@ -66,35 +63,36 @@ class Adaptation(ReidStage):
                 f"{config.clustering.min_samples}. Add crops, or lower batch.people or clustering.min_samples."
             )
 
-    def start(self, origin: Sequence[Variables]) -> Learner:
-        variables: Variables = {}
-        same_branches = [[branch] for branch in range(1 + len(source_names(self.config)))]
-        for i, (student, network) in enumerate(zip(self.students, origin, strict=True)):
-            fresh = random_variables(self.network, self.config.seed + i)
-            variables = with_network(variables, student, convert(network, fresh, same_branches))
+    def start(self, origin: Sequence[Model]) -> Learner:
+        variables = self.students_from(origin)
         teacher = {} if self.config.framework == "baseline" else variables
-        no_classes = np.zeros((0, self.as_model(origin[0]).embedding_size), np.float32)
-        return self.with_classes(Learner(variables, teacher), no_classes)
+        return self.with_classes(Learner(variables, teacher), np.zeros((0, origin[0].embedding_size), np.float32))
+
+    def models(self, learner: Learner) -> list[Model]:
+        return [self.as_model(network) for network in trained_networks(learner)]
 
     def relabel(self, learner: Learner, epoch: int) -> Relabelling:
         if epoch == 0:
             learner = self._with_target_statistics(learner)
         networks = trained_networks(learner)
-        features = self._embed(networks, self._target.images, adaptation.TARGET)
+        features = self._embed(networks, self._target.images, TARGET)
         labels = clustering.pseudo_labels(features, **self.config.clustering)
         labels = clustering.without_small(labels, self.config.clustering.min_samples)
-        counts = adaptation.cluster_counts(labels)
+        counts = cluster_counts(labels)
         if counts["clusters"] < self.config.batch.people:
             advice = "raise" if 2 * counts["outliers"] > len(labels) else "lower clustering.k1 or"
-            raise InputError(
+            raise NeedsOtherSettings(
                 f"Epoch {epoch + 1} found {counts['clusters']} clusters and {counts['outliers']} outliers in the "
                 f"target, and a batch needs {self.config.batch.people} clusters. "
-                f"Lower batch.people, or {advice} clustering.eps."
+                f"Lower batch.people, or {advice} clustering.eps.",
+                "batch.people",
+                "batch.norm_group",
+                *(f"clustering.{name}" for name in self.config.clustering),
             )
         rows = [self._source_centroids(networks, branch) for branch in range(1, len(self.sources) + 1)]
         learner = self.with_classes(learner, np.concatenate([*rows, clustering.centroids(features, labels)]))
-        samples = [[self._target.images[i].decoded() for i in each] for each in adaptation.sample_members(labels)]
-        return Relabelling(learner, {"identities": labels.astype(np.int32)}, counts, adaptation.cluster_sheet(samples))
+        samples = [[self._target.images[i].decoded() for i in each] for each in sample_members(labels)]
+        return Relabelling(learner, {"identities": labels.astype(np.int32)}, counts, cluster_sheet(samples))
 
     def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
         target = dataclasses.replace(self._target, identities=labels["identities"])
@@ -148,9 +146,7 @@ class Adaptation(ReidStage):
         for student in self.students:
             batches = ((np.stack([resize_crop(images[i].decoded(), size) for i in row]), None) for row in chosen)
             network = network_of(variables, student)
-            network = adaptation.with_target_statistics(
-                self.network, network, batches, self.groups_per_domain, "__call__"
-            )
+            network = with_target_statistics(self.network, network, batches, self.groups_per_domain, "__call__")
             variables, teacher = (
                 with_network(variables, student, network),
                 teacher and with_network(teacher, student, network),

@@ -9,18 +9,13 @@ from ml_collections import ConfigDict
 
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedCrops
-from psjax.networks.reid.network import ReidNetwork
-from psjax.recipes.domains import configured_norm
+from psjax.models.model import Model
+from psjax.recipes.domains import configured_norm, with_domains
 from psjax.recipes.reid.losses import identity_loss, triplet_loss
-from psjax.recipes.reid.students import ReidStage, trained_networks, with_network
-from psjax.recipes.stage import Labels, Learner, Losses, Schedule, Variables
-from psjax.recipes.starting_point import configured_backbone
+from psjax.recipes.reid.students import ReidStage, trained_networks
+from psjax.recipes.stage import Labels, Learner, Losses, Schedule
 
 _CLASSIFIER_DEVIATION = 0.01
-
-
-def pretraining_network(config: ConfigDict) -> ReidNetwork:
-    return ReidNetwork(configured_backbone(config, configured_norm(config, rectify=False)))
 
 
 class Pretraining(ReidStage):
@@ -28,17 +23,18 @@ class Pretraining(ReidStage):
 
     name = "pretrain"
 
-    def __init__(self, config: ConfigDict, sources: Sequence[PreparedCrops], steps: int = 0) -> None:
-        super().__init__(config, pretraining_network(config), sources)
+    def __init__(self, config: ConfigDict, origin: Model, sources: Sequence[PreparedCrops], steps: int = 0) -> None:
+        norm = configured_norm(config, rectify=origin.network.backbone.norm.name == "rectified")
+        super().__init__(config, origin, with_domains(origin.network, norm, None), sources)
         self.schedule = Schedule.from_epochs(config.pretrain, config.pretrain.epoch_steps, steps)
 
-    def start(self, origin: Sequence[Variables]) -> Learner:
-        rng, variables, classifiers = np.random.default_rng(self.config.seed), {}, {}  # type: ignore[var-annotated]
-        for student, network in zip(self.students, origin, strict=True):
-            variables = with_network(variables, student, network)
-            shape = (self.class_starts[-1], self.as_model(network).embedding_size)
-            classifiers[student] = {"head0": _CLASSIFIER_DEVIATION * rng.standard_normal(shape, np.float32)}
-        variables["params"]["classifiers"] = classifiers
+    def start(self, origin: Sequence[Model]) -> Learner:
+        rng, variables = np.random.default_rng(self.config.seed), self.students_from(origin)
+        shape = (self.class_starts[-1], origin[0].embedding_size)
+        variables["params"]["classifiers"] = {
+            student: {"head0": _CLASSIFIER_DEVIATION * rng.standard_normal(shape, np.float32)}
+            for student in self.students
+        }
         return Learner(variables)
 
     def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
@@ -57,5 +53,5 @@ class Pretraining(ReidStage):
                 terms["triplet"] += triplet_loss(outputs.pooled[crops], labels[crops]) / count
         return terms, Learner(variables)
 
-    def hand_over(self, learner: Learner) -> list[Variables]:
-        return trained_networks(learner, fill_target_from=len(self.sources))
+    def models(self, learner: Learner) -> list[Model]:
+        return [self.as_model(network) for network in trained_networks(learner, fill_target_from=len(self.sources))]

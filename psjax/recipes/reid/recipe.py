@@ -1,47 +1,91 @@
 """Re-ID for an unlabelled target from several labelled sources: the second paper, in two stages."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from input_pipeline.batches.prepared import PreparedCrops
-from psjax.networks.conversion import convert
-from psjax.recipes.reid.adapting import Adaptation, adaptation_network
-from psjax.recipes.reid.pretraining import Pretraining, pretraining_network
+from psjax import defaults
+from psjax.models.model import Model
+from psjax.models.reid import ReidModel
+from psjax.networks.reid.network import ReidNetwork
+from psjax.recipes.checks import require
+from psjax.recipes.data import Data
+from psjax.recipes.domains import configured_norm
+from psjax.recipes.recipe import Recipe, require_datasets
+from psjax.recipes.reid.adapting import Adaptation
+from psjax.recipes.reid.pretraining import Pretraining
 from psjax.recipes.reid.students import student_names, trained_networks
-from psjax.recipes.stage import Learner, Stage, Variables
+from psjax.recipes.stage import Learner, Stage
 from psjax.recipes.starting_point import (
-    branch_origins,
+    backbone_settings,
+    configured_backbone,
     earlier_run,
     pretrained_variables,
-    random_variables,
+    require_same,
     source_names,
 )
 
-
-def starting_point(config: ConfigDict) -> list[Variables]:
-    """A network for each student."""
-    students = range(len(student_names(config)))
-    if not config.init_from:
-        return [pretrained_variables(config, pretraining_network(config), config.seed + i) for i in students]
-    network = pretraining_network(config) if config.pretrain.epochs else adaptation_network(config)
-    earlier = earlier_run(config, network, "state")
-    sources = earlier.info["model"]["sources"]
-    learner = Learner(**earlier.items["state"]["training"]["learner"])
-    networks = trained_networks(learner, len(sources) if earlier.info["stage"] == Pretraining.name else 0)
-    origins = branch_origins(sources, source_names(config))
-    return [convert(networks[i % len(networks)], random_variables(network, config.seed + i), origins) for i in students]
+# An earlier run's norm -> the values of `norm` that can start as the same function.
+_CONTINUES = {"bn": ("dsbn", "rdsbn", "bn", "bin"), "rectified": ("rdsbn",)}
 
 
-def stages(config: ConfigDict, sources: Sequence[PreparedCrops], targets: Sequence[PreparedCrops]) -> list[Stage]:
-    """`config.steps` is shared between the stages in proportion to their lengths."""
-    first, second = (section.epochs * section.epoch_steps for section in (config.pretrain, config.adapt))
-    if config.steps:
-        share = min(max(round(config.steps * first / (first + second)), 1), config.steps - bool(second)) if first else 0
-        first, second = share, config.steps - share
-    result: list[Stage] = [Pretraining(config, sources, first)] if first else []
-    return [*result, Adaptation(config, sources, _as_one_domain(targets), second)] if second else result
+class AdaptReid(Recipe):
+    defaults = staticmethod(defaults.adapt_reid)
+    choices = {"framework": ("mmt", "mean_teacher", "baseline"), "norm": ("rdsbn", "dsbn", "bn", "ibn", "bin", "sn")}  # noqa: RUF012
+
+    def check(self, config: ConfigDict, devices: int) -> None:
+        require_datasets(config, scenes=False)
+        batch, crops = config.batch, config.batch.people * config.batch.shots
+        require(min(batch.people, batch.shots) > 1, "Triplets need batch.people and batch.shots of 2 or more")
+        require(crops % devices == 0, f"batch.people x batch.shots is {crops}, which {devices} devices do not divide")
+        require(
+            crops % min(batch.norm_group, crops) == 0 and batch.norm_group > 1,
+            f"batch.norm_group must be above 1 and divide batch.people x batch.shots, {crops}",
+        )
+        require(config.pretrain.epochs or config.adapt.epochs, "Set pretrain.epochs or adapt.epochs above 0")
+        require(
+            config.data.target or not config.adapt.epochs,
+            "data.target must name the crops to adapt to, unless adapt.epochs is 0",
+        )
+
+    def starting_point(self, config: ConfigDict) -> list[Model]:
+        students, size = (
+            range(len(student_names(config))),
+            {"height": config.images.height, "width": config.images.width},
+        )
+        network = ReidNetwork(configured_backbone(config, configured_norm(config, rectify=False)))
+        if not config.init_from:
+            starts = (pretrained_variables(config, network, config.seed + i) for i in students)
+            return [ReidModel(network, variables, size, source_names(config)) for variables in starts]
+        model, checkpoint = earlier_run(config, ReidNetwork, "state")
+        require_same(backbone_settings(model.network.backbone), backbone_settings(network.backbone))
+        if config.norm not in (fitting := _CONTINUES.get(name := model.network.backbone.norm.name, (name,))):
+            require_same({"norm": fitting[0]}, {"norm": config.norm})
+        networks = [model.variables]
+        if checkpoint.info.get("stage") in (Pretraining.name, Adaptation.name):  # which may have had two students
+            learner = Learner(**checkpoint.items["state"]["training"]["learner"])
+            networks = trained_networks(learner, len(model.sources) * (checkpoint.info["stage"] == Pretraining.name))
+        return [dataclasses.replace(model, variables=networks[i % len(networks)], preprocessing=size) for i in students]
+
+    def stages(self, config: ConfigDict, origin: Model, data: Data) -> list[Stage]:
+        """`config.steps` is shared between the stages in proportion to their lengths."""
+        for name, source in zip(source_names(config), data.sources, strict=True):
+            require(
+                (people := source.identities.max() + 1) >= config.batch.people,
+                f"{name} has {people} identities and a batch needs {config.batch.people}. "
+                "Lower batch.people, or use it as data.target if it has no labels",
+            )
+        first, second = (section.epochs * section.epoch_steps for section in (config.pretrain, config.adapt))
+        if config.steps:
+            share = min(max(round(config.steps * first / (first + second)), 1), config.steps - bool(second))
+            first, second = (share, config.steps - share) if first else (0, config.steps)
+        result: list[Stage] = [Pretraining(config, origin, data.sources, first)] if first else []
+        if second:
+            result.append(Adaptation(config, origin, data.sources, _as_one_domain(data.targets), second))
+        return result
 
 
 def _as_one_domain(targets: Sequence[PreparedCrops]) -> PreparedCrops:

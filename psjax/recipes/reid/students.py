@@ -4,6 +4,7 @@ In a learner, each collection maps a student's name to that network's tree. `par
 student -> head -> [classes, C].
 """
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -14,12 +15,12 @@ from ml_collections import ConfigDict
 
 from input_pipeline.batches.crops import CropAugmentation, CropBatches
 from input_pipeline.batches.prepared import PreparedCrops
-from psjax.models.reid import ReidModel
-from psjax.networks.conversion import convert
+from psjax.models.model import Model
+from psjax.networks.conversion import convert, network_variables
 from psjax.networks.norms import Layout
 from psjax.networks.reid.network import ReidNetwork, ReidOutputs
 from psjax.recipes.stage import NETWORK_COLLECTIONS, Learner, Stage, Variables
-from psjax.recipes.starting_point import source_names
+from psjax.recipes.starting_point import converted, source_names
 
 
 def student_names(config: ConfigDict) -> list[str]:
@@ -55,7 +56,10 @@ class ReidStage(Stage):
         class_starts: each source's first classifier row, and then the row after the last source's.
     """
 
-    def __init__(self, config: ConfigDict, network: ReidNetwork, sources: Sequence[PreparedCrops]) -> None:
+    def __init__(
+        self, config: ConfigDict, origin: Model, network: ReidNetwork, sources: Sequence[PreparedCrops]
+    ) -> None:
+        self._origin = origin
         self.config, self.network, self.sources, self.students = (config, network, sources, student_names(config))
         self.per_domain = config.batch.people * config.batch.shots
         self.groups_per_domain = max(self.per_domain // config.batch.norm_group, 1)
@@ -83,15 +87,19 @@ class ReidStage(Stage):
         logits = [jnp.inner(head, classifiers[f"head{i}"]) for i, head in enumerate(outputs.heads)]
         return outputs, logits, with_network(variables, student, dict(updated))
 
-    def as_model(self, network: Variables) -> ReidModel:
-        size = {"height": self.config.images.height, "width": self.config.images.width}
-        return ReidModel(self.network, network, size, source_names(self.config))
+    def students_from(self, origin: Sequence[Model]) -> Variables:
+        """Each model in this stage's network, as a student."""
+        variables: Variables = {}
+        for i, (student, model) in enumerate(zip(self.students, origin, strict=True)):
+            if (model.network, model.sources) != (self.network, source_names(self.config)):
+                model = converted(model, self.network, source_names(self.config), self.config.seed + i)
+            variables = with_network(variables, student, network_variables(model.variables))
+        return variables
 
-    def model(self, learner: Learner) -> ReidModel:
-        return self.as_model(self.hand_over(learner)[0])
-
-    def hand_over(self, learner: Learner) -> Any:
-        return trained_networks(learner)
+    def as_model(self, network: Variables) -> Any:
+        return dataclasses.replace(
+            self._origin, network=self.network, variables=network, sources=source_names(self.config)
+        )
 
     def decays(self, path: tuple[str, ...]) -> bool:
         return not (path[1] == "backbone" and self.network.backbone.is_frozen(path[2]))

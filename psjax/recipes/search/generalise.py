@@ -1,5 +1,6 @@
 """Person search from labelled scenes: the first paper."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 import jax
@@ -8,47 +9,58 @@ from ml_collections import ConfigDict
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedScene, joined, sequence_count
 from input_pipeline.batches.scenes import SceneAugmentation, SceneBatches
+from psjax import defaults
+from psjax.models.centre import with_centre
+from psjax.models.model import Model
 from psjax.models.search import SearchModel
-from psjax.networks.conversion import convert
-from psjax.networks.search.network import CENTRE
-from psjax.recipes.search.objective import (
-    embedding_centre,
-    empty_tables,
-    search_decays,
-    search_loss,
-    search_network,
-    search_preprocessing,
-    without,
-)
-from psjax.recipes.stage import Labels, Learner, Losses, Schedule, Stage, Variables
-from psjax.recipes.starting_point import earlier_run, pretrained_variables, random_variables
+from psjax.networks.conversion import network_variables
+from psjax.recipes.checks import require
+from psjax.recipes.data import Data
+from psjax.recipes.domains import with_domains
+from psjax.recipes.recipe import Recipe, require_datasets
+from psjax.recipes.search import settings
+from psjax.recipes.search.objective import empty_tables, identity_rows, search_decays, search_loss
+from psjax.recipes.stage import Labels, Learner, Losses, Schedule, Stage
+from psjax.recipes.starting_point import converted, pretrained_variables
 
 
-def starting_point(config: ConfigDict) -> Variables:
-    network = search_network(config)
-    if config.init_from:
-        earlier = without(earlier_run(config, network, "model").items["model"], CENTRE)
-        return convert(earlier, random_variables(network, 0), [[0]])
-    return pretrained_variables(config, network, config.seed)
+class Generalise(Recipe):
+    defaults = staticmethod(defaults.generalise)
+    choices = settings.CHOICES
+
+    def check(self, config: ConfigDict, devices: int) -> None:
+        require_datasets(config, scenes=True)
+        require(not config.data.target, "The generalise recipe reads no data.target: use configs/adapt_search.py")
+        require(config.steps or config.schedule.epochs, "Set steps or schedule.epochs above 0")
+        settings.check_search(config, config.batch_size, devices)
+
+    def starting_point(self, config: ConfigDict) -> list[Model]:
+        """Of an adapted run, it takes the target's branch."""
+        if config.init_from:
+            earlier = settings.earlier_search_model(config)
+            norm = dataclasses.replace(earlier.network.backbone.norm, branches=1)
+            return [converted(earlier, with_domains(earlier.network, norm, None), [], config.seed)]
+        network = settings.search_network(config)
+        variables = pretrained_variables(config, network, config.seed)
+        return [SearchModel(network, variables, settings.search_preprocessing(config), [])]
+
+    def stages(self, config: ConfigDict, origin: Model, data: Data) -> list[Stage]:
+        return [LabelledScenes(config, origin, [scene for scenes in joined(data.sources) for scene in scenes])]
 
 
-def stages(config: ConfigDict, sources: Sequence[Sequence[PreparedScene]], targets: Sequence[object]) -> list[Stage]:
-    return [Generalise(config, [scene for scenes in joined(sources) for scene in scenes])]
-
-
-class Generalise(Stage):
+class LabelledScenes(Stage):
     """All labelled sets as one pool, in which each sequence is a domain."""
 
     name = "generalise"
 
-    def __init__(self, config: ConfigDict, scenes: Sequence[PreparedScene]) -> None:
-        self._config, self._scenes, self._network = config, scenes, search_network(config)
+    def __init__(self, config: ConfigDict, origin: Model, scenes: Sequence[PreparedScene]) -> None:
+        self._config, self._origin, self._network, self._scenes = config, origin, origin.network, scenes
         self._batches = SceneBatches([scenes], config.batch_size, SceneAugmentation(**config.images), config.seed)
         self.schedule = Schedule.from_epochs(config.schedule, self._batches.steps_per_epoch, config.steps)
 
-    def start(self, origin: Variables) -> Learner:
-        tables = empty_tables(self._config, self._scenes, sequence_count(self._scenes))
-        return Learner(origin | {"lookup_tables": tables})
+    def start(self, origin: Sequence[Model]) -> Learner:
+        tables = empty_tables(self._config, self._network, self._scenes, sequence_count(self._scenes))
+        return Learner(network_variables(origin[0].variables) | {"lookup_tables": tables})
 
     def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
         return self._batches(steps, share)
@@ -57,10 +69,11 @@ class Generalise(Stage):
         terms, variables = search_loss(self._config, self._network, learner.variables, batch, key)
         return terms, Learner(variables)
 
-    def model(self, learner: Learner) -> SearchModel:
-        centre = embedding_centre(self._config, learner.variables["lookup_tables"]["identities"])
-        variables = without(learner.variables, "lookup_tables") | centre
-        return SearchModel(self._network, variables, search_preprocessing(self._config), [])
+    def models(self, learner: Learner) -> list[Model]:
+        variables = network_variables(learner.variables)
+        if self._config.identity.centre:
+            variables = with_centre(variables, identity_rows(self._network, learner.variables))
+        return [dataclasses.replace(self._origin, variables=variables)]
 
     def decays(self, path: tuple[str, ...]) -> bool:
         return search_decays(self._network, path)

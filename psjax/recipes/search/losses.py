@@ -33,16 +33,6 @@ def confidence_loss(confidence: jax.Array, fidelity: jax.Array, person: jax.Arra
     return masked_mean(jnp.square(confidence - stop_gradient(fidelity)), person)
 
 
-def table_loss(
-    features: jax.Array, table: jax.Array, rows: jax.Array, mask: jax.Array, scale: jax.Array | float
-) -> jax.Array:
-    """Eq. 4 with scale = alpha / tau_id [R], and Eq. 8 with scale = 1 / tau_dom. The table [L, D] gets no gradient."""
-    cosines = jnp.einsum("rd,ld->rl", features, stop_gradient(table), precision="highest")
-    logits = jnp.asarray(scale)[..., None] * cosines
-    own = jnp.where(jnp.arange(len(table)) == rows[:, None], logits, 0).sum(-1)
-    return masked_mean(jax.nn.logsumexp(logits, -1) - own, mask)
-
-
 def separation_loss(domain_features: jax.Array, embeddings: jax.Array, mask: jax.Array) -> jax.Array:
     """Eq. 6; 0 for an empty set."""
     return jnp.exp(-mmd2(domain_features, embeddings, x_mask=mask, y_mask=mask)) * mask.any()

@@ -1,4 +1,4 @@
-"""The search network of a config, its lookup tables, and its whole loss on a batch of scenes."""
+"""A search network's lookup tables, and its whole loss on a batch of scenes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,71 +11,47 @@ from ml_collections import ConfigDict
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedScene, identity_count
 from input_pipeline.records import UNLABELLED
-from psjax.networks.mdif import Fusion
-from psjax.networks.norms import Layout, NormKind
-from psjax.networks.search.lookup_tables import enqueue, update_table
-from psjax.networks.search.network import CENTRE, HEAD_BOX_WEIGHTS, RoiOutputs, SearchNetwork
-from psjax.networks.search.rpn import select_proposals
+from psjax.networks.conversion import Variables
+from psjax.networks.norms import Layout
+from psjax.networks.search.network import Rois, SearchNetwork
+from psjax.networks.search.stage import RoiOutputs, RoiStage
 from psjax.ops import boxes as box_ops
 from psjax.ops import masked_mean
+from psjax.ops.lookup_tables import update_table
+from psjax.recipes.identity import IdentityLoss, table_loss
 from psjax.recipes.search import losses
-from psjax.recipes.search.targets import Rois, rpn_losses, sample_rois, smooth_l1
-from psjax.recipes.stage import Losses, Variables
-from psjax.recipes.starting_point import configured_backbone
+from psjax.recipes.search.targets import rpn_losses, sample_rois, smooth_l1
+from psjax.recipes.stage import Losses
 
 NO_BRISQUE = -1.0  # of a pseudo-labelled box, which has no fidelity target
 
 
-def search_network(config: ConfigDict, norm: NormKind = NormKind(), fusion: Fusion | None = None) -> SearchNetwork:
-    detector, fidelity, domain = config.detector, config.fidelity, config.domain
-    uses_fidelity = fidelity.weighted_detection or fidelity.guided_confidence or fidelity.weighted_update
-    return SearchNetwork(
-        backbone=configured_backbone(config, norm),
-        anchor_sizes=detector.anchor_sizes,
-        anchor_ratios=detector.anchor_ratios,
-        roi_size=detector.roi_size,
-        embedding_size=config.identity.embedding_size,
-        confidence=detector.confidence,
-        small_scales=detector.small_scales,
-        test_candidates=detector.test_candidates,
-        test_proposals=detector.test_proposals,
-        fidelity_estimator=uses_fidelity and fidelity.learned,
-        attention=domain.loss or domain.separation or domain.norm != "none",
-        domain_norm=domain.norm,
-        domain_encoder=domain.loss or domain.separation,
-        fusion=fusion,
-    )
+def identity_loss(config: ConfigDict) -> IdentityLoss:
+    return IdentityLoss(config.identity.scale, config.identity.momentum, config.identity.queue_size)
 
 
-def search_preprocessing(config: ConfigDict) -> dict[str, int]:
-    return {"min_size": config.images.min_size, "max_size": config.images.max_size}
+def empty_tables(
+    config: ConfigDict, network: SearchNetwork, labelled: Sequence[PreparedScene], sequences: int, spare: int = 0
+) -> Variables:
+    """The `lookup_tables` of each stage that embeds, with a row for each labelled identity and `spare` more."""
+    has_unlabelled, collection = any((scene.identities == UNLABELLED).any() for scene in labelled), {}
+    for number, stage in enumerate(network.stages):
+        if stage.embedder is not None:
+            size = stage.embedder.features
+            tables = identity_loss(config).empty_tables(identity_count(labelled) + spare, size, has_unlabelled)
+            domains = {"domains": np.zeros((sequences, size), np.float32)} if config.domain.loss else {}
+            collection[f"stages_{number}"] = tables | domains
+    return collection
 
 
-def empty_tables(config: ConfigDict, labelled: Sequence[PreparedScene], sequences: int, spare: int = 0) -> Variables:
-    """The `lookup_tables` collection, with a row for each labelled identity and `spare` more."""
-    size, identities = config.identity.embedding_size, identity_count(labelled) + spare
-    tables = {"identities": np.zeros((max(identities, 1), size), np.float32)}
-    if config.domain.loss:
-        tables["domains"] = np.zeros((sequences, size), np.float32)
-    if config.identity.queue_size and any((scene.identities == UNLABELLED).any() for scene in labelled):
-        tables["queue"] = np.zeros((config.identity.queue_size, size), np.float32)
-        tables["queue_head"] = np.zeros((), np.int32)
-    return tables
+def identity_rows(network: SearchNetwork, variables: Variables) -> np.ndarray:
+    """The table of the stage whose embeddings the model gives."""
+    return variables["lookup_tables"][f"stages_{len(network.stages) - 1}"]["identities"]
 
 
 def search_decays(network: SearchNetwork, path: tuple[str, ...]) -> bool:
     """Everything decays but biases and a frozen stem."""
     return path[-1] != "bias" and not (path[0] == "backbone" and network.backbone.is_frozen(path[1]))
-
-
-def without(variables: Variables, collection: str) -> Variables:
-    return {name: tree for name, tree in variables.items() if name != collection}
-
-
-def embedding_centre(config: ConfigDict, rows: np.ndarray) -> Variables:
-    """With `identity.centre`, the collection that holds the mean of the table rows written so far."""
-    written = rows[np.any(rows, axis=1)]
-    return {CENTRE: {"mean": written.mean(0)}} if config.identity.centre and len(written) > 1 else {}
 
 
 def search_loss(
@@ -86,35 +62,35 @@ def search_loss(
     key: jax.Array,
     domains: tuple[int, ...] = (0,),
 ) -> tuple[Losses, Variables]:
-    """Every weighted term, and the variables with new statistics, agents and tables."""
+    """Every weighted term, and the variables with new statistics, agents and tables.
+
+    The terms of a stage before the last have its name in front.
+    """
     detector, layout = config.detector, Layout(train=True, domains=domains, extents=batch["sizes"])
-    anchor_key, roi_key = jax.random.split(key)
+    anchor_key, *roi_keys = jax.random.split(key, 1 + len(network.stages))
 
-    def forward(network: SearchNetwork) -> tuple[Losses, Rois, RoiOutputs]:
-        features = network.features(batch["images"], layout)
-        anchors = network.score_anchors(features, layout)
-        proposals = select_proposals(anchors, batch["sizes"], detector.train_candidates, detector.train_proposals)
-        rois = sample_rois(
-            *proposals, batch, roi_key, detector.rois_per_image, detector.person_fraction, detector.background_iou
-        )
-        outputs = network.describe(features, rois.boxes, rois.valid, layout)
-        return rpn_losses(anchors, batch, anchor_key, detector.anchors_per_image), rois, outputs
+    def sample(number: int, boxes: jax.Array, valid: jax.Array) -> Rois:
+        shares = detector.rois_per_image, detector.person_fraction, detector.background_iou
+        return sample_rois(boxes, valid, batch, roi_keys[number], *shares)
 
-    (terms, rois, outputs), updated = network.apply(variables, method=forward, mutable=["batch_stats", "agent_nodes"])
-    truth = {
-        name: jax.vmap(lambda slots, matched: slots[matched])(batch[name], rois.matched)
-        for name in ("boxes", "identities", "brisque")
-    }
-    truth["sequences"] = jnp.broadcast_to(batch["sequences"][:, None], rois.matched.shape)
-    flat = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), (outputs, rois, truth))
-    head_terms, tables = head_losses(config, variables["lookup_tables"], *flat)
-    return terms | head_terms, variables | dict(updated) | {"lookup_tables": tables}
+    inputs = batch["images"], layout, detector.train_candidates, detector.train_proposals, sample
+    (anchors, results), updated = network.apply(
+        variables, *inputs, method="training_pass", mutable=["batch_stats", "agent_nodes"]
+    )
+    terms, tables = rpn_losses(anchors, batch, anchor_key, detector.anchors_per_image), dict(variables["lookup_tables"])
+    for number, (stage, (rois, outputs)) in enumerate(zip(network.stages, results, strict=True)):
+        name, flat = f"stages_{number}", jax.tree.map(_flattened, (outputs, rois, _truth(batch, rois)))
+        own_terms, own_tables = head_losses(config, stage, tables.get(name, {}), *flat)
+        prefix = "" if number == len(network.stages) - 1 else f"{name}/"
+        terms |= {prefix + term: value for term, value in own_terms.items()}
+        tables |= {name: own_tables} if own_tables else {}
+    return terms, variables | dict(updated) | {"lookup_tables": tables}
 
 
 def head_losses(
-    config: ConfigDict, tables: Variables, outputs: RoiOutputs, rois: Rois, truth: dict[str, jax.Array]
+    config: ConfigDict, stage: RoiStage, tables: Variables, outputs: RoiOutputs, rois: Rois, truth: Batch
 ) -> tuple[Losses, Variables]:
-    """The terms on R RoIs, from the tables as they were, and the tables after those RoIs."""
+    """A stage's terms on R RoIs, from its tables as they were, and the tables after those RoIs."""
     switches, person, terms = config.fidelity, rois.person, {}
     rated = truth["brisque"] != NO_BRISQUE
     fidelity = jnp.where(rated, losses.fidelity_target(truth["brisque"], switches.temperature), 1)
@@ -129,41 +105,42 @@ def head_losses(
         outputs.logits, person, rois.background, class_weight, config.detector.class_loss
     )
     errors = jnp.where(
-        person[:, None], outputs.offsets - box_ops.encode(truth["boxes"], rois.boxes, HEAD_BOX_WEIGHTS), 0
+        person[:, None], outputs.offsets - box_ops.encode(truth["boxes"], rois.boxes, stage.box_weights), 0
     )
     terms["box"] = config.detector.box_weight * masked_mean(smooth_l1(errors, beta=1), rois.valid)
+    if outputs.embeddings is None:
+        return terms, {}
 
-    update_weight = fidelity if switches.weighted_update else 1.0
-    identity_terms, identity_tables = _identity_losses(config.identity, tables, outputs, person, truth, update_weight)
+    identity_terms, identity_tables = identity_loss(config)(
+        tables,
+        [head for head in (outputs.embeddings, outputs.fused) if head is not None],
+        truth["identities"],
+        person,
+        confidence=outputs.confidence if config.identity.adaptive_weighting else 1.0,
+        fidelity=fidelity if switches.weighted_update else 1.0,
+    )
     domain_terms, domain_tables = _domain_losses(config.domain, tables, outputs, rois, truth)
-    return terms | identity_terms | domain_terms, identity_tables | domain_tables
+    return terms | identity_terms | domain_terms, tables | identity_tables | domain_tables
 
 
-def _identity_losses(
-    options: ConfigDict, tables: Variables, outputs: RoiOutputs, person: jax.Array, truth: Batch, update_weight: Any
-) -> tuple[Losses, Variables]:
-    rows = truth["identities"]
-    labelled = person & (rows != UNLABELLED)
-    scale = options.scale * (outputs.confidence if options.adaptive_weighting else 1)
-    candidates = jnp.concatenate([tables[name] for name in ("identities", "queue") if name in tables])
-    terms = {"identity": losses.table_loss(outputs.embeddings, candidates, rows, labelled, scale)}
-    if outputs.fused is not None:
-        fused = losses.table_loss(outputs.fused, candidates, rows, labelled, scale)
-        terms = {"identity": terms["identity"] / 2, "fused_identity": fused / 2}
-    features = jax.lax.stop_gradient(outputs.final_embeddings)
-    new = {"identities": update_table(tables["identities"], rows, features, labelled, options.momentum, update_weight)}
-    if "queue" in tables:
-        new["queue"], new["queue_head"] = enqueue(tables["queue"], tables["queue_head"], features, person & ~labelled)
-    return terms, new
+def _truth(batch: Batch, rois: Rois) -> Batch:
+    """The labels of each RoI's best true box."""
+    take = jax.vmap(lambda slots, matched: slots[matched])
+    truth = {name: take(batch[name], rois.matched) for name in ("boxes", "identities", "brisque")}
+    return truth | {"sequences": jnp.broadcast_to(batch["sequences"][:, None], rois.matched.shape)}
+
+
+def _flattened(x: jax.Array) -> jax.Array:
+    return x.reshape(-1, *x.shape[2:])
 
 
 def _domain_losses(
-    options: ConfigDict, tables: Variables, outputs: RoiOutputs, rois: Rois, truth: Batch
+    options: ConfigDict, tables: Variables, outputs: Any, rois: Rois, truth: Batch
 ) -> tuple[Losses, Variables]:
     terms, new, features = {}, {}, outputs.domain_features
     if features is not None and options.loss:
         table, rows = tables["domains"], truth["sequences"]
-        terms["domain"] = options.loss_weight * losses.table_loss(features, table, rows, rois.person, options.scale)
+        terms["domain"] = options.loss_weight * table_loss(features, table, rows, rois.person, options.scale)
         new["domains"] = update_table(table, rows, jax.lax.stop_gradient(features), rois.person, options.momentum)
     if features is not None and options.separation:
         members = rois.valid if options.separate_background else rois.person

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 
 from input_pipeline.batches.pipeline import Batch
+from psjax.networks.search.network import Rois
 from psjax.networks.search.rpn import AnchorPredictions
 from psjax.ops import boxes as box_ops
 from psjax.ops import masked_mean, stored
@@ -19,19 +20,6 @@ _ANCHOR_POSITIVE_IOU, _ANCHOR_NEGATIVE_IOU = 0.7, 0.3
 _PERSON_IOU = 0.5
 _RPN_BETA = 1 / 9
 _SLOTS_AT_ONCE = 16
-
-
-class Rois(NamedTuple):
-    """Sampled boxes, each with leading axes [N, R]. An RoI is a person, background, or padding."""
-
-    boxes: jax.Array
-    person: jax.Array
-    background: jax.Array
-    matched: jax.Array  # the slot of a person's true box
-
-    @property
-    def valid(self) -> jax.Array:
-        return self.person | self.background
 
 
 class _Matches(NamedTuple):

@@ -57,15 +57,14 @@ def load_data(config: ConfigDict) -> Data:
         chosen = dataclasses.replace(options, labels=role != "target")
         found = {dataset: dataset.read_for_use(split, chosen) for dataset in parse_datasets(config.data[role])}
         for dataset, records in found.items():
-            summary = inspection.describe(records)
-            log.info(
-                "%s %s: %s", role, dataset, summary.partition(" images")[0] + " images" if role == "target" else summary
-            )
+            images = f"{inspection.counts(records)['images']:,} images"
+            log.info("%s %s: %s", role, dataset, images if role == "target" else inspection.describe(records))
         return found
 
     sources, targets, tests = read("train", "train"), read("target", "train"), read("eval", "test")
     for dataset, records in sources.items():
-        _check_labelled(dataset, records, config)
+        if isinstance(records, SceneSet) and not inspection.counts(records)["boxes"]:
+            raise InputError(f"{dataset} has no labelled boxes. Check it with: psjax inspect {dataset}")
     for records in tests.values():
         inspection.check_images(records)
     return Data(
@@ -73,18 +72,6 @@ def load_data(config: ConfigDict) -> Data:
         [_prepare(records, labelled=False) for records in targets.values()],
         {str(dataset): records for dataset, records in tests.items()},
     )
-
-
-def _check_labelled(dataset: Dataset, records: SceneSet | CropSet, config: ConfigDict) -> None:
-    counts = inspection.counts(records)
-    if isinstance(records, SceneSet):
-        if not counts["boxes"]:
-            raise InputError(f"{dataset} has no labelled boxes. Check it with: psjax inspect {dataset}")
-    elif counts["identities"] < config.batch.people:
-        raise InputError(
-            f"{dataset} has {counts['identities']} identities and a batch needs {config.batch.people}. "
-            "Lower batch.people, or use it as data.target if it has no labels."
-        )
 
 
 def _prepare(records: SceneSet | CropSet, labelled: bool) -> Any:

@@ -1,0 +1,108 @@
+"""One RoI stage: pool boxes from the trunk's map, then score, move and describe them.
+
+Axes: N images, H x W x C trunk maps, R RoIs per image, E embedding features.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.mdif import Fusion
+from psjax.networks.norms import Layout
+from psjax.networks.search.domain_invariance import DomainSeparation
+from psjax.networks.search.heads import FidelityEstimator, Projection
+from psjax.ops import boxes as box_ops
+from psjax.ops import global_max_pool, nms, roi_align, stored, unit_vectors
+
+
+class RoiOutputs(NamedTuple):
+    """A stage's results, each with leading axes [N, R]. A part that the stage lacks gives None."""
+
+    logits: jax.Array  # [..., 2]: background, person
+    offsets: jax.Array  # [..., 4]
+    embeddings: jax.Array | None  # [..., E], unit vectors
+    fused: jax.Array | None  # the same after MDIF
+    fidelity: jax.Array | None
+    domain_features: jax.Array | None  # [..., E], unit vectors
+
+    @property
+    def confidence(self) -> jax.Array:
+        """Alpha, the probability of a person."""
+        return nn.softmax(self.logits)[..., 1]
+
+    @property
+    def final_embeddings(self) -> jax.Array:
+        assert self.embeddings is not None
+        return self.embeddings if self.fused is None else self.fused
+
+
+class RoiStage(nn.Module):
+    """A head made of parts. Each RoI is max-pooled before and after the body, and the parts read those two vectors.
+
+    Attributes:
+        confidence: (the pooled vectors, the embedding before its scaling to length 1, layout) -> logits [R, 2].
+        regressor: gives the box offsets.
+        embedder: None for a stage that only finds people.
+        separation: domain-invariant learning, on the RoI maps.
+        estimator: of fidelity.
+        fusion: MDIF over the embeddings.
+        body: a layer 4 of the stage's own; None uses the backbone's.
+        box_weights: the scale of the offsets.
+        nms_iou, min_side: at inference, which of the moved boxes are kept.
+    """
+
+    roi_size: tuple[int, int]
+    confidence: nn.Module
+    regressor: Projection
+    embedder: Projection | None = None
+    separation: DomainSeparation | None = None
+    estimator: FidelityEstimator | None = None
+    fusion: Fusion | None = None
+    body: ResNet | None = None
+    sampling_ratio: int = 2
+    box_weights: box_ops.Weights = (10.0, 10.0, 5.0, 5.0)
+    nms_iou: float = 0.4
+    min_side: float = 0.01
+
+    def __call__(
+        self, backbone: ResNet, features: jax.Array, rois: jax.Array, valid: jax.Array, layout: Layout
+    ) -> RoiOutputs:
+        """Runs on boxes [N, R, 4]. Those that are not `valid` [N, R] touch no statistic."""
+        align: Callable[..., jax.Array] = jax.vmap(
+            lambda image, boxes, extent: roi_align(
+                image, boxes, self.roi_size, 1 / backbone.stride, self.sampling_ratio, extent=extent
+            )
+        )
+        x = align(features, rois, layout.strided(backbone.stride).extents)
+        x, layout, domain_features = stored(x.reshape(-1, *x.shape[2:])), layout.of_vectors(valid.ravel()), None
+        if self.separation is not None:
+            x, domain_features = self.separation(x, layout)
+            x = stored(x)
+        after = (self.body or backbone).res5(x, layout)
+        pooled = [global_max_pool(part).astype(jnp.float32) for part in (x, after)]
+        projected = None if self.embedder is None else self.embedder(pooled, layout)
+        embeddings = None if projected is None else unit_vectors(projected)
+        outputs = RoiOutputs(
+            logits=self.confidence(pooled, projected, layout),
+            offsets=self.regressor(pooled[1:], layout),
+            embeddings=embeddings,
+            fused=None if self.fusion is None else unit_vectors(self.fusion(embeddings, layout)),
+            fidelity=None if self.estimator is None else self.estimator(pooled[0], layout),
+            domain_features=domain_features,
+        )
+        return jax.tree.map(lambda output: output.reshape(*valid.shape, *output.shape[1:]), outputs)
+
+    @nn.nowrap
+    def moved(self, outputs: RoiOutputs, rois: jax.Array, sizes: jax.Array) -> jax.Array:
+        """The RoIs [N, R, 4] after regression, within their images."""
+        return jax.vmap(box_ops.clip)(box_ops.decode(outputs.offsets, rois, self.box_weights), sizes)
+
+    @nn.nowrap
+    def survivors(self, boxes: jax.Array, scores: jax.Array, valid: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The indices [N, R] that NMS keeps, best first, and which of those are valid."""
+        scores = jnp.where(valid & (box_ops.sides(boxes) >= self.min_side).all(-1), scores, -jnp.inf)
+        return jax.vmap(lambda b, s: nms(b, s, self.nms_iou, len(s)))(boxes, scores)

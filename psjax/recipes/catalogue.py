@@ -1,0 +1,8 @@
+"""Every recipe, by the name that its configs have in their field `recipe`."""
+
+from psjax.recipes.recipe import Recipe
+from psjax.recipes.reid.recipe import AdaptReid
+from psjax.recipes.search.adapt import AdaptSearch
+from psjax.recipes.search.generalise import Generalise
+
+RECIPES: dict[str, Recipe] = {"generalise": Generalise(), "adapt_reid": AdaptReid(), "adapt_search": AdaptSearch()}

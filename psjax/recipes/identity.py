@@ -1,0 +1,80 @@
+"""Learning identities from a table of their mean embeddings: Eq. 3 and 4 of the first paper, and OIM's queue.
+
+Axes: R samples, L rows, E features.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from input_pipeline.records import UNLABELLED
+from psjax.networks.conversion import Variables
+from psjax.ops import masked_mean
+from psjax.ops.lookup_tables import enqueue, update_table
+from psjax.recipes.stage import Losses
+
+
+def table_loss(
+    features: jax.Array, table: jax.Array, rows: jax.Array, mask: jax.Array, scale: jax.Array | float
+) -> jax.Array:
+    """Eq. 4 with scale = alpha / tau_id [R], and Eq. 8 with scale = 1 / tau_dom. The table [L, D] gets no gradient."""
+    cosines = jnp.einsum("rd,ld->rl", features, jax.lax.stop_gradient(table), precision="highest")
+    logits = jnp.asarray(scale)[..., None] * cosines
+    own = jnp.where(jnp.arange(len(table)) == rows[:, None], logits, 0).sum(-1)
+    return masked_mean(jax.nn.logsumexp(logits, -1) - own, mask)
+
+
+@dataclasses.dataclass(frozen=True)
+class IdentityLoss:
+    """The loss with its tables: `identities`, and `queue` and `queue_head` where some people have no identity."""
+
+    scale: float
+    momentum: float
+    queue_size: int = 0
+
+    def empty_tables(self, identities: int, features: int, has_unlabelled: bool) -> Variables:
+        tables = {"identities": np.zeros((max(identities, 1), features), np.float32)}
+        if self.queue_size and has_unlabelled:
+            tables |= {"queue": np.zeros((self.queue_size, features), np.float32), "queue_head": np.zeros((), np.int32)}
+        return tables
+
+    def with_rows(self, tables: Variables, first: int, rows: np.ndarray) -> Variables:
+        """Replaces the identities from `first` on. A table that is outgrown doubles, so a step seldom recompiles."""
+        room = len(tables["identities"]) - first
+        room = room if len(rows) <= room else 2 * len(rows)
+        padded = np.pad(rows.astype(np.float32), ((0, room - len(rows)), (0, 0)))
+        return tables | {"identities": np.concatenate([tables["identities"][:first], padded])}
+
+    def __call__(
+        self,
+        tables: Variables,
+        heads: Sequence[jax.Array],
+        rows: jax.Array,
+        person: jax.Array,
+        confidence: jax.Array | float = 1.0,
+        fidelity: jax.Array | float = 1.0,
+    ) -> tuple[Losses, Variables]:
+        """The terms, from the tables as they were, and its tables after these samples.
+
+        Args:
+            heads: unit vectors [R, E]: the embeddings and, if there is MDIF, the fused ones. The last is written.
+            rows: [R], each sample's identity, or UNLABELLED.
+            person: [R], false for background and padding.
+            confidence, fidelity: [R], the alpha of Eq. 4 and the eta of Eq. 3.
+        """
+        labelled = person & (rows != UNLABELLED)
+        candidates = jnp.concatenate([tables[name] for name in ("identities", "queue") if name in tables])
+        terms = {
+            name: table_loss(head, candidates, rows, labelled, self.scale * confidence) / len(heads)
+            for name, head in zip(("identity", "fused_identity"), heads, strict=False)
+        }
+        features = jax.lax.stop_gradient(heads[-1])
+        new = {"identities": update_table(tables["identities"], rows, features, labelled, self.momentum, fidelity)}
+        if "queue" in tables:
+            new["queue"], new["queue_head"] = enqueue(
+                tables["queue"], tables["queue_head"], features, person & ~labelled
+            )
+        return terms, new

@@ -1,0 +1,64 @@
+"""What a recipe is: its settings, what it refuses, what it starts from, and its stages."""
+
+import abc
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ml_collections import ConfigDict
+
+from input_pipeline.datasets import parse_datasets
+from input_pipeline.errors import InputError
+from psjax.models.model import Model
+from psjax.recipes.checks import check_fields, require
+from psjax.recipes.data import Data
+from psjax.recipes.stage import Stage
+from psjax.runs.config import flattened
+
+
+class Recipe(abc.ABC):
+    """One way to train. It holds no state: every method takes the config."""
+
+    defaults: ClassVar[Callable[[], ConfigDict]]  # a function of psjax.defaults
+    choices: ClassVar[Mapping[str, tuple[Any, ...]]] = {}  # the values that a field may have, beside the common ones
+    # By dotted field, what runs did before it existed, where that is not its default.
+    before: ClassVar[Mapping[str, Any]] = {}
+
+    def resolve(self, config: ConfigDict, earlier: Path | None) -> None:  # noqa: B027
+        """Fills the fields that the config leaves unset from a run: the one being resumed, or else `init_from`."""
+
+    def validate(self, config: ConfigDict, devices: int) -> None:
+        """Raises InputError, in one sentence, for the first thing that cannot work."""
+        check_fields(flattened(config.to_dict()), self.choices)
+        for role in ("train", "eval"):
+            for dataset in parse_datasets(config.data[role]):
+                require(dataset.kind != "footage", f"data.{role} needs labels, and {dataset} has none")
+        self.check(config, devices)
+
+    @abc.abstractmethod
+    def check(self, config: ConfigDict, devices: int) -> None:
+        """The recipe's own part of `validate`."""
+
+    @abc.abstractmethod
+    def starting_point(self, config: ConfigDict) -> list[Model]:
+        """What the first stage starts from: a model for each network that it trains."""
+
+    @abc.abstractmethod
+    def stages(self, config: ConfigDict, origin: Model, data: Data) -> list[Stage]:
+        """`origin` is the first model of the starting point or, on resuming, the checkpoint's."""
+
+
+def require_datasets(config: ConfigDict, scenes: bool) -> None:
+    """At least one source, and scenes throughout or crops throughout."""
+    for role in ("train", "target", "eval"):
+        for dataset in parse_datasets(config.data[role]):
+            if dataset.has_scenes != scenes:
+                needed = "scenes, not crops" if scenes else "crops, not scenes"
+                raise InputError(f"data.{role} has {dataset}, but the {config.recipe} recipe needs {needed}.")
+    require(parse_datasets(config.data.train), "data.train must name at least one labelled dataset, as KIND:PATH")
+
+
+def inherit(config: ConfigDict, known: Mapping[str, Any]) -> None:
+    """Gives each unset field its value in `known`."""
+    unset = (field for field, value in flattened(config.to_dict()).items() if value is None)
+    config.update_from_flattened_dict({field: known[field] for field in unset})
