@@ -10,7 +10,16 @@ import numpy as np
 
 from input_pipeline.errors import InputError
 from input_pipeline.media.files import files_in
-from input_pipeline.records import UNLABELLED, ReadOptions, Scene, SceneSet, middle_sighting_queries
+from input_pipeline.records import (
+    UNLABELLED,
+    Query,
+    ReadOptions,
+    Scene,
+    SceneSet,
+    middle_sighting_queries,
+    query_for,
+    sightings,
+)
 from input_pipeline.text import read_json
 
 LAYOUT = "a COCO .json file, or a folder with one or with train.json and test.json; images beside it or in images/"
@@ -30,13 +39,13 @@ def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
         images = _listed_images(file, document)
         if not options.labels:
             return SceneSet(list(images.values()))
-        scenes, left_out = _labelled(images, file, document)
+        scenes, queries, left_out = _labelled(images, file, document)
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{file}: not COCO ({error!r}). It needs `images` with id and file_name, and `annotations` with "
             "image_id and bbox."
         ) from error
-    return SceneSet(scenes, middle_sighting_queries(scenes) if split == "test" else [], left_out)
+    return SceneSet(scenes, (queries or middle_sighting_queries(scenes)) if split == "test" else [], left_out)
 
 
 def _annotation_file(root: Path, split: str) -> Path:
@@ -65,7 +74,9 @@ def _listed_images(file: Path, document: dict[str, Any]) -> dict[str, Scene]:
     return scenes
 
 
-def _labelled(images: dict[str, Scene], file: Path, document: dict[str, Any]) -> tuple[list[Scene], Counter[str]]:
+def _labelled(
+    images: dict[str, Scene], file: Path, document: dict[str, Any]
+) -> tuple[list[Scene], list[Query], Counter[str]]:
     categories = {}
     for number, entry in enumerate(document.get("categories", []), 1):
         if not isinstance(entry.get("name"), str):
@@ -76,6 +87,7 @@ def _labelled(images: dict[str, Scene], file: Path, document: dict[str, Any]) ->
         raise InputError(f"{file}: no category is named person. Rename the one that marks people.")
     people, crowds = defaultdict(list), defaultdict(list)
     identities: dict[str, int] = {}
+    marked = []
     left_out: Counter[str] = Counter()
     for number, annotation in enumerate(document["annotations"], 1):
         place, image = f"{file}, annotation {number}", _key(annotation["image_id"])
@@ -93,6 +105,8 @@ def _labelled(images: dict[str, Scene], file: Path, document: dict[str, Any]) ->
             person = _key(annotation.get("person_id", annotation.get("attributes", {}).get("person_id")))
             unknown = person in ("None", "") or person.startswith("-")
             people[image].append((box, UNLABELLED if unknown else identities.setdefault(person, len(identities))))
+            if annotation.get("query"):
+                marked.append((image, *people[image][-1]))
     scenes = [
         dataclasses.replace(
             scene,
@@ -102,7 +116,9 @@ def _labelled(images: dict[str, Scene], file: Path, document: dict[str, Any]) ->
         )
         for key, scene in images.items()
     ]
-    return scenes, left_out
+    index_of, seen = {key: index for index, key in enumerate(images)}, sightings(scenes)
+    queries = [query_for(index_of[key], np.array(box, np.float32), seen[person]) for key, box, person in marked]
+    return scenes, queries, left_out
 
 
 def _corners(bbox: Any, place: str) -> tuple[float, float, float, float]:
