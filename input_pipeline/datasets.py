@@ -8,9 +8,11 @@ from types import ModuleType
 from typing import Any
 
 from input_pipeline.errors import InputError
+from input_pipeline.galleries import has_one_camera, scorable
 from input_pipeline.media.files import children
 from input_pipeline.readers import coco, crops, cuhk03, cuhk_sysu, footage, jta, market_style, mot, msmt17, prw
-from input_pipeline.records import ReadOptions, SceneSet
+from input_pipeline.readers.categories import listed
+from input_pipeline.records import UNKNOWN_CAMERA, CropSet, ReadOptions, SceneSet
 
 SCENE_READERS = {"jta": jta, "prw": prw, "cuhk_sysu": cuhk_sysu, "mot": mot, "coco": coco, "footage": footage}
 CROP_READERS = {"market1501": market_style, "cuhk03": cuhk03, "msmt17": msmt17, "duke": market_style, "crops": crops}
@@ -49,7 +51,10 @@ class Dataset:
         if len(nested) == 1:
             return nested[0]
         if nested:
-            raise InputError(f"{named} holds several {self.kind} datasets. Name one, as in {self.kind}:{nested[0]}.")
+            raise InputError(
+                f"{named} holds several {self.kind} datasets: {listed(child.name for child in nested)}. Name the one "
+                f"to read, as {self.kind}:{named}/NAME, and not the same one for training and for scoring."
+            )
         raise InputError(
             f"No {self.kind} dataset at {named.absolute()}\n"
             f"  Expected there: {reader.LAYOUT}\n"
@@ -59,16 +64,38 @@ class Dataset:
 
     def read(self, split: str, options: ReadOptions = ReadOptions()) -> Any:
         """The "train" or "test" split as a SceneSet or a CropSet, which may be empty."""
-        return _READERS[self.kind].read(self.root(), split, options)
+        records = _READERS[self.kind].read(self.root(), split, options)
+        has_queries = isinstance(records, CropSet) and records.queries
+        if has_queries and has_one_camera(records) and records.queries[0].camera != UNKNOWN_CAMERA:
+            records.notes.append("one camera: matches from the query's own camera count, unlike in the benchmarks")
+        return records
 
     def read_for_use(self, split: str, options: ReadOptions = ReadOptions()) -> Any:
-        """Like `read`, but a split without images, or a test split without queries, is an error."""
+        """Like `read`, but a split without images, or a test split that cannot be scored, is an error."""
         records = self.read(split, options)
-        if not (records.scenes if isinstance(records, SceneSet) else records.crops):
-            raise InputError(f"{self} has no {split} images. Expected there: {_READERS[self.kind].LAYOUT}")
-        if split == "test" and not records.queries and not self.has_scenes:
-            raise InputError(f"{self} has no queries. Scoring needs people with identities, each seen twice.")
+        if not records.images:
+            reasons = "".join(f" Left out: {count:,} {reason}." for reason, count in (+records.left_out).items())
+            raise InputError(f"{self} has no {split} images.{reasons} Expected there: {_READERS[self.kind].LAYOUT}")
+        if split == "test" and options.labels and (obstacle := obstacle_to_scoring(records)):
+            raise InputError(f"{self} {obstacle}")
         return records
+
+
+def obstacle_to_scoring(records: SceneSet | CropSet) -> str | None:
+    """Why a test split cannot be scored, as the end of a sentence. Scenes without queries are scored on detection."""
+    if isinstance(records, SceneSet):
+        if not any(len(scene.boxes) for scene in records.scenes):
+            return "has no labelled boxes to score against. Label the people in its test images."
+        if records.queries and not any(scorable(records)):
+            return "has no query whose person is in another image. Mark as queries people who are seen twice."
+    elif not records.queries:
+        return "has no queries. Scoring needs people with identities, each seen twice."
+    elif not any(scorable(records)):
+        return (
+            "has no query with a match in the gallery. A query needs an identity, by its folder or its name, and "
+            "another crop of that person, from another camera if the set has several."
+        )
+    return None
 
 
 def parse_datasets(text: str) -> list[Dataset]:

@@ -26,6 +26,10 @@ class Scene:
     frame: int | None = None  # from 0, if `path` is a video
     ignored: np.ndarray = dataclasses.field(default_factory=_no_boxes)  # neither people to learn nor background
 
+    @property
+    def place_in_file(self) -> int | None:
+        return self.frame
+
 
 @dataclasses.dataclass(frozen=True)
 class Query:
@@ -45,6 +49,11 @@ class SceneSet:
     scenes: list[Scene]
     queries: list[Query] = dataclasses.field(default_factory=list)
     left_out: Counter[str] = dataclasses.field(default_factory=Counter)  # reason -> count
+    notes: list[str] = dataclasses.field(default_factory=list)  # how it was read, where that is not plain
+
+    @property
+    def images(self) -> list[Scene]:
+        return self.scenes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +66,10 @@ class Crop:
     camera: int  # UNKNOWN_CAMERA if there is none
     member: str | None = None  # the image's address, if `path` is an HDF5 file
 
+    @property
+    def place_in_file(self) -> str | None:
+        return self.member
+
 
 UNKNOWN_CAMERA = -1
 
@@ -68,6 +81,12 @@ class CropSet:
     crops: list[Crop]
     queries: list[Crop] = dataclasses.field(default_factory=list)
     left_out: Counter[str] = dataclasses.field(default_factory=Counter)
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    @property
+    def images(self) -> list[Crop]:
+        """Without the queries."""
+        return self.crops
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +96,8 @@ class ReadOptions:
     jta_stride: int = 10  # training frames of JTA
     footage_stride: int = 10  # frames of unlabelled videos
     gallery_size: int = 100  # of CUHK-SYSU; -1 is every test image
-    labels: bool = True  # false lists the scenes alone, so that labels may be broken or missing
+    labels: bool = True  # false lists the images alone, so that labels may be broken or missing
+    mot_stride: int = 1  # training frames of MOT
 
 
 def sightings(scenes: Sequence[Scene]) -> dict[int, dict[int, np.ndarray]]:

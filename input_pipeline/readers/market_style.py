@@ -6,12 +6,12 @@ from pathlib import Path
 
 from input_pipeline.errors import InputError
 from input_pipeline.media.files import files_in
-from input_pipeline.records import Crop, CropSet, ReadOptions
+from input_pipeline.readers.crop_names import JUNK, JUNK_PERSON, camera_in_name
+from input_pipeline.records import UNLABELLED, Crop, CropSet, ReadOptions
 
 LAYOUT = "bounding_box_train/, query/ and bounding_box_test/, with images named like 0002_c1s1_000451_03.jpg"
 ORIGIN = "Market-1501 from https://zheng-lab.cecs.anu.edu.au; DukeMTMC was withdrawn by its makers"
 
-JUNK = "junk crops (person -1)"
 _NAME = re.compile(r"(-1|\d+)_c(\d+)")
 
 
@@ -25,11 +25,13 @@ def read(root: Path, split: str, options: ReadOptions) -> CropSet:
     def crops_in(folder: str) -> list[Crop]:
         crops = []
         for file in files_in(root / folder):
-            if not (parts := _NAME.match(file.name)):
+            if not options.labels:
+                crops.append(Crop(f"{folder}/{file.name}", file, UNLABELLED, camera_in_name(file.name)))
+            elif not (parts := _NAME.match(file.name)):
                 raise InputError(
                     f"{file}: the name should start with PERSON_cCAMERA, as in 0002_c1. Rename or remove it."
                 )
-            if parts[1] == "-1":
+            elif parts[1] == JUNK_PERSON:
                 left_out[JUNK] += 1
             else:
                 crops.append(Crop(f"{folder}/{file.name}", file, int(parts[1]), int(parts[2])))

@@ -1,9 +1,10 @@
-"""MOTChallenge (MOT15 to MOT20) and MOTSynth. Coordinates are taken as written."""
+"""MOTChallenge (MOT15 to MOT20), MOTSynth, and the same format from CVAT and from trackers."""
 
 import dataclasses
 import re
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,102 +13,138 @@ from input_pipeline.errors import InputError
 from input_pipeline.media.files import children, files_in
 from input_pipeline.media.images import read_image
 from input_pipeline.parallel import progress
-from input_pipeline.readers.tables import as_numbers, read_rows
+from input_pipeline.readers import plausibility
+from input_pipeline.readers.mot_labels import class_names_file, read_labels
+from input_pipeline.readers.splits import PARTS, by_part, part_of_folder
 from input_pipeline.records import UNLABELLED, ReadOptions, Scene, SceneSet, middle_sighting_queries
+from input_pipeline.text import read_text
 
 LAYOUT = "SEQUENCE/img1/000001.jpg and SEQUENCE/gt/gt.txt, or MOTSynth's frames/ and mot_annotations/"
 ORIGIN = "https://motchallenge.net"
 
-MIN_VISIBILITY = 0.25
-_PEDESTRIAN = 1
-_LIKE_PEOPLE = (1, 2, 7, 8, 12, 13)  # classes that training must not take for background
-# A file's columns -> how many of them are read. MOT15's ten end in world coordinates; MOTSynth has twelve.
-_COLUMNS_READ = {6: 6, 7: 7, 9: 9, 10: 7, 12: 9}
-_FRAME, _PERSON, _USED, _CLASS, _VISIBILITY = 0, 1, 6, 7, 8
+
+class _Sequence(NamedTuple):
+    labels: Path  # which may be missing
+    frames: Path
+    is_synthetic: bool
+
+    @property
+    def folder(self) -> Path:
+        return self.labels.absolute().parent.parent
 
 
 def matches(root: Path) -> bool:
-    return bool(_sequences(root) or _sequences(root / "train"))
+    return bool(_sequences(root) or _parts(root))
 
 
-def _sequences(root: Path) -> list[tuple[Path, Path]]:
-    """Each sequence's labels, which may be missing, and its folder of frames; of MOT17's three copies, the first."""
-    found: dict[str, tuple[Path, Path]] = {}
+def _sequences(root: Path) -> list[_Sequence]:
+    """Of MOT17's three copies, the first."""
+    found: dict[str, _Sequence] = {}
     for folder in (root, *children(root), *children(root / "mot_annotations")):
         if (folder / "gt/gt.txt").is_file() or (folder / "img1").is_dir():
             synthetic = folder.parent.name == "mot_annotations"
             frames = folder.parent.parent / "frames" / folder.name / "rgb" if synthetic else folder / "img1"
-            found.setdefault(re.sub(r"-(DPM|FRCNN|SDP)$", "", folder.name), (folder / "gt/gt.txt", frames))
+            name = re.sub(r"-(DPM|FRCNN|SDP)$", "", folder.name)
+            found.setdefault(name, _Sequence(folder / "gt/gt.txt", frames, synthetic))
     return list(found.values())
 
 
+def _parts(root: Path) -> dict[str, list[_Sequence]]:
+    """The sequences in train/, test/ and val/. One such name among other sequences makes no split."""
+    folders = by_part(children(root), lambda folder: part_of_folder(folder.name))
+    parts = {part: found for part, each in folders.items() if (found := [s for f in each for s in _sequences(f)])}
+    others = set(_sequences(root)).difference(*parts.values())
+    return parts if len(parts) > 1 or not others else {}
+
+
+def _sequences_of(root: Path, split: str) -> list[_Sequence]:
+    """Without splits, everything is both. Benchmarks withhold the labels of test/, and then val/ takes its place."""
+    if not (parts := _parts(root)):
+        return _sequences(root)
+    choices = [parts[part] for part in PARTS[split] if part in parts]
+    return max(choices, key=lambda sequences: any(each.labels.is_file() for each in sequences), default=[])
+
+
 def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
-    """A folder of sequences is both splits; a folder with train/ and test/ gives the one asked for."""
     scenes: list[Scene] = []
     left_out: Counter[str] = Counter()
+    notes: list[str] = []
     next_identity = 0
-    for labels, folder in progress(_sequences(root) or _sequences(root / split), "Reading MOT"):
-        if not options.labels:
-            scenes += _frames(folder, labels).values()
-        elif not labels.is_file():
+    for sequence in progress(_sequences_of(root, split), "Reading MOT"):
+        if options.labels and not sequence.labels.is_file():
             left_out["sequences without gt/gt.txt"] += 1
-        else:
-            sequence = _labelled(_frames(folder, labels), labels, next_identity, left_out)
-            next_identity = 1 + max(int(scene.identities.max(initial=next_identity - 1)) for scene in sequence)
-            scenes += sequence
-    return SceneSet(scenes, middle_sighting_queries(scenes) if split == "test" else [], left_out)
+            continue
+        frames = _frames(sequence)
+        if options.labels:
+            frames = _labelled(sequence, frames, next_identity, left_out, notes)
+            next_identity = 1 + max(int(scene.identities.max(initial=next_identity - 1)) for scene in frames)
+        scenes += frames[:: options.mot_stride if split == "train" else 1]
+    queries = middle_sighting_queries(scenes) if split == "test" else []
+    return SceneSet(scenes, queries, left_out, list(dict.fromkeys(notes)))
 
 
-def _frames(folder: Path, labels: Path) -> dict[int, Scene]:
-    """By number, in order, without people."""
-    images = {int(file.stem): file for file in files_in(folder) if file.stem.isdecimal()}
+def _frames(sequence: _Sequence) -> list[Scene]:
+    """In order, without people. Beside images named by number, any other is no frame."""
+    images, name = files_in(sequence.frames), sequence.folder.name
     if not images:
-        raise InputError(f"{folder}: no frames named by number. Unpack the sequence's frames there.")
-    sequence = labels.absolute().parent.parent.name
-    return {
-        number: Scene(f"{sequence}/{file.name}", file, sequence=sequence) for number, file in sorted(images.items())
-    }
+        raise InputError(f"{sequence.frames}: no frames. Unpack the sequence's frames there.")
+    images = [file for file in images if file.stem.isdecimal()] or images
+    return [Scene(f"{name}/{file.name}", file, sequence=name) for file in images]
 
 
-def _labelled(frames: dict[int, Scene], labels: Path, first_identity: int, left_out: Counter[str]) -> list[Scene]:
-    table = _read_labels(labels, frames)
-    corners, sizes, category, visibility = table[:, 2:4], table[:, 4:6], table[:, _CLASS], table[:, _VISIBILITY]
-    visible = (category == _PEDESTRIAN) & ((visibility >= MIN_VISIBILITY) | (visibility == -1))
-    counted = (table[:, _USED] != 0) & (visible | (category == -1))  # -1 stands for "not given"
-    height, width, _ = read_image(frames[min(frames)].path).shape
-    boxes, on_image = clip_boxes(np.hstack([corners, corners + sizes]), height, width)
-    left_out["rows that are flagged, no pedestrian or under 25% visible"] += int((~counted).sum())
-    left_out["boxes without area on the image"] += int((counted & ~on_image).sum())
-    identified, identities = counted & (table[:, _PERSON] >= 0), np.full(len(table), UNLABELLED, np.int64)
-    identities[identified] = first_identity + np.unique(table[identified, _PERSON], return_inverse=True)[1]
-    is_person, is_ignored = counted & on_image, ~counted & on_image & np.isin(category, (*_LIKE_PEOPLE, -1))
-    order = np.argsort(table[:, _FRAME], kind="stable")
-    rows_by_frame = np.split(order, np.searchsorted(table[order, _FRAME], list(frames)[1:]))
+def _frame_numbers(sequence: _Sequence, frames: list[Scene]) -> list[int]:
+    """The number that ends each name. CVAT counts images that keep their own names in alphabetical order."""
+    stems = [frame.path.stem for frame in frames]
+    parts = [match for stem in stems if (match := re.fullmatch(r"(.*?)(\d+)", stem))]
+    prefixes, numbers = {match[1] for match in parts}, [int(match[2]) for match in parts]
+    is_numbered = len(prefixes) == 1 and len(set(numbers)) == len(stems)
+    from_cvat = class_names_file(sequence.labels).is_file()
+    if is_numbered and (not from_cvat or prefixes <= {"", "frame_"}):
+        return numbers
+    if from_cvat and stems == sorted(set(stems)):
+        return list(range(1, len(stems) + 1))
+    raise InputError(
+        f"{sequence.frames}: the images' names do not tell which frame each is. Keep one image a frame, named by "
+        "its number in gt.txt, as in 000001.jpg."
+    )
+
+
+def _size(sequence: _Sequence, frame: Path) -> tuple[int, int]:
+    """Width and height, which must be those of seqinfo.ini."""
+    height, width, _ = read_image(frame).shape
+    if (file := sequence.folder / "seqinfo.ini").is_file():
+        stated = dict(re.findall(r"^\s*im(width|height)\s*=\s*([1-9]\d*)", read_text(file).lower(), re.MULTILINE))
+        if len(stated) == 2:
+            plausibility.check_image_size(file, (int(stated["width"]), int(stated["height"])), frame, (width, height))
+    return width, height
+
+
+def _labelled(
+    sequence: _Sequence, frames: list[Scene], first_identity: int, left_out: Counter[str], notes: list[str]
+) -> list[Scene]:
+    file, numbers = sequence.labels, _frame_numbers(sequence, frames)
+    counts_from_one = sequence.is_synthetic or class_names_file(file).is_file()
+    labels = read_labels(
+        file, {n: frame.path for n, frame in zip(numbers, frames, strict=True)}, counts_from_one, notes
+    )
+    width, height = _size(sequence, frames[0].path)
+    plausibility.check_box_form(file, labels.boxes, np.array([width, height]))
+    corners, sides = np.hsplit(labels.boxes, 2)
+    boxes, on_image = clip_boxes(np.hstack([corners, corners + sides]), height, width)
+    is_person, is_ignored = labels.counted & on_image, ~labels.counted & labels.like_people & on_image
+    dropped = Counter({"rows that are flagged, no pedestrian or under 25% visible": int((~labels.counted).sum())})
+    dropped[plausibility.OFF_IMAGE] = int((labels.counted & ~on_image).sum())
+    plausibility.check_some_left(file, is_person.sum(), dropped)
+    left_out.update(dropped)
+    identified, identities = labels.counted & (labels.ids >= 0), np.full(len(boxes), UNLABELLED, np.int64)
+    ids, ranks = np.unique(labels.ids[identified], return_inverse=True)
+    identities[identified] = first_identity + ranks
+    order = np.argsort(labels.frames, kind="stable")
     scenes = []
-    for scene, rows in zip(frames.values(), rows_by_frame, strict=True):
+    for scene, rows in zip(frames, np.split(order, np.searchsorted(labels.frames[order], numbers[1:])), strict=True):
         people, ignored = rows[is_person[rows]], rows[is_ignored[rows]]
         scenes.append(
             dataclasses.replace(scene, boxes=boxes[people], identities=identities[people], ignored=boxes[ignored])
         )
-    return scenes
-
-
-def _read_labels(labels: Path, frames: dict[int, Scene]) -> np.ndarray:
-    """[rows, 9], checked, with frames numbered as the images are, and 1 in the columns that the file lacks."""
-    rows = list(read_rows(labels, "frame, id, left, top, width, height", ";,\t"))
-    if (width := len(rows[0].fields)) not in _COLUMNS_READ:
-        raise InputError(
-            f"{labels}, line {rows[0].line}: has {width} fields, and a MOT file has 6, 7, 9, 10 or 12. "
-            "Export it again, with no column empty."
-        )
-    table = np.pad(as_numbers(rows, _COLUMNS_READ[width]), ((0, 0), (0, 9 - _COLUMNS_READ[width])), constant_values=1)
-    for column in (_FRAME, _PERSON, _CLASS):
-        for fractional in np.flatnonzero(table[:, column] % 1):
-            rows[fractional].integer(column)  # raises, as does the next
-    for negative in np.flatnonzero((table[:, 4:6] < 0).any(1)):
-        rows[negative].box(2)
-    table[:, _FRAME] -= 0 in frames and 0 not in table[:, _FRAME]
-    for missing in np.flatnonzero(~np.isin(table[:, _FRAME], list(frames))):
-        folder = frames[min(frames)].path.parent
-        raise rows[missing].error(f"frame {rows[missing].integer(_FRAME)} has no image in {folder}")
-    return table
+    names = {identity: f"id {number:.0f}" for identity, number in enumerate(ids, first_identity)}
+    return plausibility.without_doubles(file, scenes, names, left_out)

@@ -2,9 +2,11 @@
 
 from pathlib import Path, PureWindowsPath
 
+from input_pipeline.media.files import IMAGE_SUFFIXES
 from input_pipeline.readers import market_style
 from input_pipeline.readers.tables import read_rows
-from input_pipeline.records import Crop, CropSet, ReadOptions
+from input_pipeline.records import UNKNOWN_CAMERA, UNLABELLED, Crop, CropSet, ReadOptions
+from input_pipeline.text import read_text
 
 LAYOUT = "list_{train,val,query,gallery}.txt with train/ and test/ (V2: mask_*_v2/), or Market-1501's folders"
 ORIGIN = "its authors, through https://www.pkuvmc.com"
@@ -19,16 +21,24 @@ def read(root: Path, split: str, options: ReadOptions) -> CropSet:
         return market_style.read(root, split, options)
     folder = root / f"mask_{split}_v2" if (root / f"mask_{split}_v2").is_dir() else root / split
 
+    def crop(entry: str, identity: int) -> Crop:
+        name = PureWindowsPath(entry)
+        third = "".join(name.stem.split("_")[2:3])
+        camera = int(third) if third.isdecimal() else UNKNOWN_CAMERA
+        return Crop(name.as_posix(), folder / name.as_posix(), identity, camera)
+
     def listed(part: str) -> list[Crop]:
+        file = root / f"list_{part}.txt"
+        if not options.labels:
+            words = read_text(file).split()
+            return [crop(word, UNLABELLED) for word in words if Path(word).suffix.lower() in IMAGE_SUFFIXES]
         crops = []
-        for row in read_rows(root / f"list_{part}.txt", "path, id"):
-            name = PureWindowsPath(row.fields[0])
-            parts = name.stem.split("_")
-            if len(parts) < 3 or not parts[2].isdecimal():
-                raise row.error(f"the third part of {name.name} should be its camera")
-            if row.integer(1) < 0:
+        for row in read_rows(file, "path, id"):
+            crops.append(crop(row.fields[0], row.integer(1)))
+            if crops[-1].camera == UNKNOWN_CAMERA:
+                raise row.error(f"the third part of {crops[-1].path.name} should be its camera")
+            if crops[-1].identity < 0:
                 raise row.error("the id is negative")
-            crops.append(Crop(name.as_posix(), folder / name.as_posix(), row.integer(1), int(parts[2])))
         return crops
 
     if split == "train":

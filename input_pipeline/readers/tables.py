@@ -54,11 +54,14 @@ def read_rows(path: Path, columns: str, delimiters: str = "") -> Iterator[Row]:
     Args:
         path: the file.
         columns: the comma-separated names of the columns that every row needs.
-        delimiters: the first of these that a line holds separates its fields. Without any, white space does.
+        delimiters: the first of these that a line holds separates its fields. Without any, or in a line of
+            numbers that holds none, white space does.
     """
     needed, width = len(columns.split(",")), None
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        delimiter = next((each for each in delimiters if each in line), delimiters[:1])
+        line = line.strip()
+        spaced = re.match(r"[+-]?[\d.e+]+ +[+-]?\.?\d", line)
+        delimiter = next((each for each in delimiters if each in line), "" if spaced else delimiters[:1])
         parts = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if delimiter else line.split()
         row = Row(path, number, [part.strip() for part in parts])
         while row.fields and not row.fields[-1]:

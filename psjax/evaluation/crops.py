@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from input_pipeline.errors import InputError
-from input_pipeline.records import UNKNOWN_CAMERA, Crop, CropSet
+from input_pipeline.galleries import crop_matches
+from input_pipeline.records import Crop, CropSet
 from psjax.evaluation.predictions import Predictions, image_indices
 from psjax.evaluation.ranking import precision_and_rank, similarity_rows, summarise
 
@@ -35,23 +36,18 @@ def query_results(predictions: Predictions, records: CropSet, rerank: bool = Fal
 
 
 def rankings(predictions: Predictions, records: CropSet, rerank: bool = False) -> Iterator[Ranking]:
-    """Leaves out the query's person on the query's camera, and the query itself; skips a query with no match."""
+    """Leaves out the crops that do not count for a query, and skips a query with no match."""
     gallery, queries = (
         _features(predictions, "gallery", records.crops),
         _features(predictions, "query", records.queries),
     )
-    identities = np.array([crop.identity for crop in records.crops])
-    cameras = np.array([crop.camera for crop in records.crops])
     if rerank:
         from psjax.evaluation.reranking import reranked_rows  # scipy.sparse is slow to import
     rows = reranked_rows(queries, gallery) if rerank else similarity_rows(queries, gallery)
-    for query, similarity in zip(records.queries, rows, strict=True):
-        same = np.flatnonzero(identities == query.identity)
-        excluded = (cameras[same] == query.camera) & (query.camera != UNKNOWN_CAMERA)
-        excluded |= np.array([records.crops[row].name == query.name for row in same], bool)
-        similarity[same[excluded]] = -np.inf
-        if not excluded.all():
-            yield Ranking(query, similarity, same[~excluded])
+    for query, similarity, (positives, excluded) in zip(records.queries, rows, crop_matches(records), strict=True):
+        similarity[excluded] = -np.inf
+        if len(positives):
+            yield Ranking(query, similarity, positives)
 
 
 def _features(predictions: Predictions, part: str, crops: Sequence[Crop]) -> np.ndarray:

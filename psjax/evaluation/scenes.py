@@ -8,6 +8,7 @@ import numpy as np
 
 from input_pipeline.boxes import iou
 from input_pipeline.errors import InputError
+from input_pipeline.galleries import searched_scenes
 from input_pipeline.records import UNLABELLED, Query, SceneSet
 from psjax.evaluation.predictions import Predictions, image_indices
 from psjax.evaluation.ranking import precision_and_rank, similarity_rows, summarise
@@ -123,13 +124,9 @@ def rankings(
 ) -> Iterator[Ranking]:
     """The ranking of each query that has a target. Similarity is weighted by the detection's score."""
     starts = gallery.starts(len(records.scenes))
-    cameras = np.unique([scene.sequence for scene in records.scenes], return_inverse=True)[1]
+    galleries = searched_scenes(records, cross_camera)
     similarities = similarity_rows(query_features, gallery.features * gallery.scores[:, None])
-    for query, similarity in zip(records.queries, similarities, strict=True):
-        searched = np.full(len(cameras), query.gallery is None)
-        searched[query.scene if query.gallery is None else query.gallery] = query.gallery is not None
-        if cross_camera:
-            searched &= cameras != cameras[query.scene]
+    for query, similarity, searched in zip(records.queries, similarities, galleries, strict=True):
         if query.gallery is None and not cross_camera:
             similarity[starts[query.scene] : starts[query.scene + 1]] = -np.inf
         else:

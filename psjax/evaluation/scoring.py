@@ -1,13 +1,17 @@
 """Scoring any dataset."""
 
 import dataclasses
+import logging
 
 from input_pipeline.datasets import Dataset
 from input_pipeline.errors import InputError
+from input_pipeline.galleries import scorable
 from input_pipeline.records import CropSet, ReadOptions, SceneSet
 from psjax.evaluation.crops import score_crops
 from psjax.evaluation.predictions import Predictions
 from psjax.evaluation.scenes import score_scenes
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,13 +34,31 @@ class Protocol:
             if chosen and not applies:
                 raise InputError(f"{option} is for {scope}, not for {dataset}. Leave it out.")
         options = ReadOptions() if self.gallery_size is None else ReadOptions(gallery_size=self.gallery_size)
-        return dataset.read_for_use("test", options)
+        records = dataset.read_for_use("test", options)
+        if self.cross_camera and not any(scorable(records, cross_camera=True)):
+            raise InputError(
+                f"{dataset} has no query whose person is seen by another camera. Give each image its camera, or leave "
+                "out --cross-camera."
+            )
+        for note in records.notes:
+            log.info("%s: %s.", dataset, note)
+        return records
 
     def score(self, predictions: Predictions, records: SceneSet | CropSet) -> dict[str, float]:
+        """The percentages and, if the set has queries, how many of them were scored and how many skipped."""
         if isinstance(records, SceneSet):
-            return score_scenes(predictions, records, self.cross_camera, self.cleaned_gallery)
-        return score_crops(predictions, records, self.rerank)
+            metrics = score_scenes(predictions, records, self.cross_camera, self.cleaned_gallery)
+        else:
+            metrics = score_crops(predictions, records, self.rerank)
+        if records.queries:
+            scored = sum(scorable(records, self.cross_camera))
+            metrics |= {"scored_queries": scored, "skipped_queries": len(records.queries) - scored}
+        return metrics
 
 
 def format_metrics(metrics: dict[str, float]) -> str:
-    return "  ".join(f"{name} {value:.1f}" for name, value in metrics.items())
+    parts = [f"{name} {value:.1f}" for name, value in metrics.items() if not name.endswith("_queries")]
+    if (skipped := metrics.get("skipped_queries")) is not None:
+        reason = ": no match in their gallery" if skipped else ""
+        parts.append(f"({skipped:,.0f} of {skipped + metrics['scored_queries']:,.0f} queries skipped{reason})")
+    return "  ".join(parts)
