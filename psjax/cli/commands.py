@@ -10,7 +10,7 @@ import psjax
 from input_pipeline import inspection
 from input_pipeline.datasets import Dataset
 from input_pipeline.errors import InputError
-from input_pipeline.media.images import read_image, write_image
+from input_pipeline.media.images import read_image
 from input_pipeline.text import printable
 from psjax.evaluation.predictions import load_predictions, save_predictions
 from psjax.evaluation.scoring import Protocol, format_metrics
@@ -21,15 +21,21 @@ log = logging.getLogger(__name__)
 
 
 def inspect(options: Namespace) -> None:
-    splits = inspection.read_splits(Dataset.parse(options.dataset))
-    counts = {split: inspection.counts(records) for split, records in splits.items()}
-    lines = (f"{split}: {inspection.describe(records)}" for split, records in splits.items())
-    print(json.dumps(counts) if options.json else "\n".join(lines))
+    from psjax.runs.outputs import PICTURE, check_output, write_picture
+
+    dataset = Dataset.parse(options.dataset)
     if options.draw:
-        shown = max(splits, key=lambda split: counts[split]["images"] > 0)
-        if not counts[shown]["images"]:
-            raise InputError(f"{options.dataset} has no images to draw.")
-        write_image(options.draw, inspection.sample_sheet(splits[shown], options.samples))
+        check_output(options.draw, PICTURE)
+    splits = inspection.read_splits(dataset)
+    counts = {split: inspection.counts(records) for split, records in splits.items()}
+    lines = "\n".join(f"{split}: {inspection.describe(records)}" for split, records in splits.items()).split("\n")
+    print(json.dumps(counts) if options.json else "\n".join(map(printable, lines)), flush=True)
+    inspection.check_splits(dataset, splits)
+    for caution in inspection.cautions(splits):
+        log.warning("%s", caution)
+    if options.draw:
+        shown = next(split for split, records in splits.items() if records.images)
+        write_picture(options.draw, inspection.sample_sheet(splits[shown], options.samples))
         log.info("Samples of the %s split: %s", shown, options.draw)
 
 
