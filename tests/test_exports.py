@@ -123,6 +123,7 @@ def test_coco_people_and_identities(tmp_path, options, expected):
         ({"box": lambda p, f: {"category_id": p}}, "annotation 2: there is no category with id 1"),
         ({"box": lambda p, f: {"query": True}}, "annotation 1: is a query without an identity"),
         ({"box": lambda p, f: {"query": p, "iscrowd": p}}, "annotation 2: is a query, but is left out"),
+        ({"box": lambda p, f: {"attributes": {"rotation": float("nan")}}}, "annotation 1: rotation must be"),
         ({"width": [80, 160, 80]}, r"1\.png is 160x60, but .* is 80x60"),
     ],
 )

@@ -51,7 +51,9 @@ class _Annotation(NamedTuple):
             raise self.error(
                 f"bbox must be finite x, y, w, h of no negative size, not {self.fields.get('bbox')}. Correct it."
             )
-        angle = math.radians(float(self.fields.get("rotation") or 0))
+        if not re.fullmatch(r"-?\d+(\.\d+)?(e-?\d+)?", degrees := self.key("rotation") or "0"):
+            raise self.error(f"rotation must be a number of degrees, not {degrees}. Correct it.")
+        angle = math.radians(float(degrees))
         cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
         across, down = width * cos + height * sin, width * sin + height * cos
         return x + (width - across) / 2, y + (height - down) / 2, across, down

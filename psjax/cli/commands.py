@@ -31,8 +31,9 @@ def inspect(options: Namespace) -> None:
     lines = "\n".join(f"{split}: {inspection.describe(records)}" for split, records in splits.items()).split("\n")
     print(json.dumps(counts) if options.json else "\n".join(map(printable, lines)), flush=True)
     inspection.check_splits(dataset, splits)
-    for caution in inspection.cautions(splits):
-        log.warning("%s", caution)
+    notes = [f"{split}: {note}." for split, records in splits.items() for note in records.notes if options.json]
+    for remark in notes + inspection.cautions(splits):
+        log.warning("%s", remark)
     if options.draw:
         shown = next(split for split, records in splits.items() if records.images)
         write_picture(options.draw, inspection.sample_sheet(splits[shown], options.samples))
