@@ -2,15 +2,13 @@
 
 import functools
 import logging
-import shutil
 from collections.abc import Callable
 from pathlib import Path
-
-import filelock
 
 from input_pipeline.demo.crops import write_crops
 from input_pipeline.demo.scenes import write_scenes
 from input_pipeline.errors import InputError
+from input_pipeline.making import make_once
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +27,9 @@ def render(request: str) -> None:
     if world not in WORLDS or not place:
         raise InputError(f"data.render must list WORLD:PATH with a world of {', '.join(WORLDS)}; got {request!r}.")
     root = Path(place).expanduser()
-    root.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(root.with_name(f".{root.name}.lock")):
-        if root.exists():
-            return
+
+    def fill(draft: Path) -> None:
         log.info("Rendering the demo's %s into %s", world, root)
-        partial = root.with_name(f".{root.name}.partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        WORLDS[world](partial)
-        partial.rename(root)
+        WORLDS[world](draft)
+
+    make_once(root, fill, "name a path on another disk in data.render")
