@@ -1,15 +1,23 @@
-"""TFDS builders. The records are encoded images, readable in any order; the labels are the dataset's metadata."""
+"""TFDS builders. The records are encoded images, readable in any order; their labels are lines of JSON beside them.
 
+Both go to disk as they are made. TFDS's usual builder would hold a gigabyte of records, and then sort them in memory.
+"""
+
+import contextlib
 import hashlib
+import io
 import itertools
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow_datasets as tfds
+from array_record.python.array_record_module import ArrayRecordWriter
 
 from input_pipeline.batches.brisque import brisque
-from input_pipeline.batches.tensorflow_cpu import tfds
+from input_pipeline.batches.stored import LABELS_FILE, VERSION
 from input_pipeline.boxes import clip_boxes
 from input_pipeline.media.images import cut_out, encode, is_plain_jpeg
 from input_pipeline.media.pixels import crop_images, scene_images
@@ -18,30 +26,50 @@ from input_pipeline.records import UNLABELLED, Crop, Scene
 
 _Example = tuple[bytes, dict[str, Any]]  # an encoded image and its labels
 
+tfds.core.utils.gcs_utils._is_gcs_disabled = True  # TFDS would look every dataset's name up online
+tfds.display_progress_bar(False)
 
-class _LabelledImages(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    VERSION = tfds.core.Version("1.0.0")  # raise it when what is prepared changes
+
+class _StreamingWriter(tfds.core.ExampleWriter):
+    """One record at a time, and without compressing images a second time."""
+
+    def write(self, path: Path, examples: Iterable[tuple[int, bytes]]) -> None:
+        with contextlib.closing(ArrayRecordWriter(str(path), "group_size:1,uncompressed,max_parallelism:1")) as writer:
+            for _, example in examples:
+                writer.write(example)
+
+
+class _LabelledImages(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    VERSION = tfds.core.Version(VERSION)
 
     def __init__(self, records: Sequence[Any], data_dir: Path) -> None:
         self._records = records
         super().__init__(data_dir=data_dir, file_format="array_record")
 
+    def prepare(self) -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            self.download_and_prepare()
+
     def _info(self) -> Any:
         return tfds.core.DatasetInfo(
             builder=self,
             features=tfds.features.FeaturesDict({"image": tfds.features.Tensor(shape=(), dtype=np.str_)}),
-            metadata=tfds.core.MetadataDict(),
             disable_shuffling=True,
         )
 
-    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
-        return {"train": self._generate_examples()}
+    def _example_writer(self) -> Any:
+        return _StreamingWriter(self.info.file_format)
 
-    def _generate_examples(self) -> Iterator[tuple[int, dict[str, bytes]]]:
-        labels = self.info.metadata["labels"] = []
-        for index, (image, label) in enumerate(progress(self._examples(), "Preparing", len(self._records))):
-            labels.append(label)
-            yield index, {"image": image}
+    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, Any]:
+        return {"train": [self._shard]}
+
+    def _shard(self) -> Iterator[tuple[int, dict[str, bytes]]]:
+        with Path(self.data_dir, LABELS_FILE).open("w") as labels:
+            for index, (image, label) in enumerate(progress(self._examples(), "Preparing", len(self._records))):
+                print(json.dumps(label), file=labels)
+                example = {"image": image}
+                yield index, example
+                example.clear()  # it is written, but TFDS keeps every example of a shard in order to count them
 
     def _examples(self) -> Iterator[_Example]:
         raise NotImplementedError
@@ -52,8 +80,8 @@ class Scenes(_LabelledImages, skip_registration=True):  # type: ignore[call-arg]
 
     def _examples(self) -> Iterator[_Example]:
         scenes: Sequence[Scene] = self._records
-        identity_of = _numbering([identity for scene in scenes for identity in scene.identities.tolist()])
-        sequence_of = _numbering([scene.sequence for scene in scenes])
+        identity_of = _numbering(identity for scene in scenes for identity in scene.identities.tolist())
+        sequence_of = _numbering(scene.sequence for scene in scenes)
 
         def example(item: tuple[Scene, np.ndarray]) -> _Example:
             scene, image = item
@@ -77,7 +105,7 @@ class Crops(_LabelledImages, skip_registration=True):  # type: ignore[call-arg]
 
     def _examples(self) -> Iterator[_Example]:
         crops: Sequence[Crop] = self._records
-        identity_of = _numbering([crop.identity for crop in crops])
+        identity_of = _numbering(crop.identity for crop in crops)
 
         def example(item: tuple[Crop, np.ndarray]) -> _Example:
             crop, image = item
@@ -95,7 +123,7 @@ def _file_bytes(path: Path, image: np.ndarray) -> bytes:
     return path.read_bytes() if is_plain_jpeg(path) else encode(image, ".png")
 
 
-def _numbering(values: Sequence[Any]) -> dict[Any, int]:
+def _numbering(values: Iterable[Any]) -> dict[Any, int]:
     """Numbers values by first appearance, so that their names play no part."""
     known = dict.fromkeys(value for value in values if value != UNLABELLED)
     return dict(zip(known, itertools.count())) | {UNLABELLED: UNLABELLED}

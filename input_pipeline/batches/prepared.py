@@ -1,37 +1,21 @@
 """Training sets, prepared once into the cache and prepared again when their files or settings change."""
 
-import contextlib
 import dataclasses
 import hashlib
-import io
 import logging
-import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
+from input_pipeline.batches.stored import VERSION, StoredImage, read_set
 from input_pipeline.cache import cache_folder
 from input_pipeline.errors import InputError
-from input_pipeline.media.images import read_image
+from input_pipeline.making import make_once
 from input_pipeline.records import UNLABELLED, Crop, Scene
 
 log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class StoredImage:
-    """One record of a prepared set."""
-
-    source: Any
-    index: int
-
-    def encoded(self) -> bytes:
-        return self.source[self.index]["image"]
-
-    def decoded(self) -> np.ndarray:
-        return read_image(io.BytesIO(self.encoded()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,37 +37,34 @@ class PreparedCrops:
 
 
 def prepare_scenes(scenes: Sequence[Scene]) -> list[PreparedScene]:
-    from input_pipeline.batches.builders import Scenes
-
-    images, labels = _prepare(Scenes, scenes)
-    if off_image := sum(label["off_image"] for label in labels):
-        log.info("Left out: %d boxes without area on the image", off_image)
-    return [
-        PreparedScene(
-            image,
-            (label["size"][0], label["size"][1]),
-            np.array(label["boxes"], np.float32).reshape(-1, 4),
-            np.array(label["identities"], np.int32),
-            np.array(label["brisque"], np.float32),
-            np.array(label["ignored"], np.float32).reshape(-1, 4),
-            label["sequence"],
+    prepared, off_image = [], 0
+    for image, label in _prepare("Scenes", scenes):
+        off_image += label["off_image"]
+        prepared.append(
+            PreparedScene(
+                image,
+                (label["size"][0], label["size"][1]),
+                np.array(label["boxes"], np.float32).reshape(-1, 4),
+                np.array(label["identities"], np.int32),
+                np.array(label["brisque"], np.float32),
+                np.array(label["ignored"], np.float32).reshape(-1, 4),
+                label["sequence"],
+            )
         )
-        for image, label in zip(images, labels, strict=True)
-    ]
+    if off_image:
+        log.info("Left out: %d boxes without area on the image", off_image)
+    return prepared
 
 
 def prepare_crops(crops: Sequence[Crop], labelled: bool = True) -> PreparedCrops:
     """Without `labelled`, crops come in the order of their pixels' digests: file order betrays identities."""
-    from input_pipeline.batches.builders import Crops
-
     if not labelled:
         crops = [dataclasses.replace(crop, identity=UNLABELLED) for crop in crops]
-    images, labels = _prepare(Crops, crops)
-    order = list(range(len(images)))
+    rows = [(label["digest"], label["camera"], label["identity"], image) for image, label in _prepare("Crops", crops)]
     if not labelled:
-        order.sort(key=lambda i: (labels[i]["digest"], labels[i]["camera"]))
-    identities, cameras = (np.array([labels[i][key] for i in order], np.int32) for key in ("identity", "camera"))
-    return PreparedCrops([images[i] for i in order], identities, cameras)
+        rows.sort(key=lambda row: row[:2])
+    _, cameras, identities, images = zip(*rows, strict=True)
+    return PreparedCrops(list(images), np.array(identities, np.int32), np.array(cameras, np.int32))
 
 
 def joined(sets: Sequence[Sequence[PreparedScene]]) -> list[list[PreparedScene]]:
@@ -113,17 +94,15 @@ def sequence_count(scenes: Sequence[PreparedScene]) -> int:
     return 1 + max(scene.sequence for scene in scenes)
 
 
-def _prepare(builder_class: Any, records: Sequence[Any]) -> tuple[list[StoredImage], list[dict[str, Any]]]:
-    folder = cache_folder() / "datasets" / _fingerprint(records)
-    folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / "lock"):
-        for leftover in folder.glob("*/incomplete*"):  # of a run that was killed
-            shutil.rmtree(leftover)
-        builder = builder_class(records, folder)
-        with contextlib.redirect_stdout(io.StringIO()):
-            builder.download_and_prepare()
-    source = builder.as_data_source("train")
-    return [StoredImage(source, index) for index in range(len(source))], builder.info.metadata["labels"]
+def _prepare(builder: str, records: Sequence[Any]) -> Iterator[tuple[StoredImage, dict[str, Any]]]:
+    def fill(draft: Path) -> None:
+        from input_pipeline.batches import builders  # only the process that prepares imports TFDS
+
+        getattr(builders, builder)(records, draft).prepare()
+
+    folder = cache_folder() / "datasets" / f"{builder.lower()}-{VERSION}-{_fingerprint(records)}"
+    make_once(folder, fill, "set PSJAX_CACHE to a folder on another disk")
+    return read_set(folder, len(records))
 
 
 def _fingerprint(records: Sequence[Any]) -> str:
