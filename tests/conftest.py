@@ -3,15 +3,29 @@ import os
 import tempfile
 from pathlib import Path
 
-# Before JAX loads. The tests' programs are tiny, so compiling them fast matters more than running them fast.
-_CACHE = tempfile.TemporaryDirectory(prefix="psjax-tests-")
-os.environ["PSJAX_CACHE"] = _CACHE.name
-os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_CACHE.name}/compiled")
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 " + os.environ.get("XLA_FLAGS", "")
-os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+# Before JAX loads, and inherited by the other workers: they share the cache, the datasets and the trained runs.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _SHARED = tempfile.TemporaryDirectory(prefix="psjax-tests-")
+    os.environ["PSJAX_TESTS_FOLDER"] = _SHARED.name
+    os.environ["PSJAX_CACHE"] = f"{_SHARED.name}/cache"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_SHARED.name}/compiled")
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    # The tests' programs are tiny, so compiling them fast matters more than running them fast.
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 " + os.environ.get("XLA_FLAGS", "")
+    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 
-import numpy as np  # noqa: E402
-import pytest  # noqa: E402
+import filelock
+import numpy as np
+import pytest
+
+
+def made_once(path, make):
+    """By whichever worker asks first."""
+    with filelock.FileLock(f"{path}.lock"):
+        if not (done := Path(f"{path}.done")).exists():
+            make()
+            done.touch()
+    return path
 
 
 @pytest.fixture
@@ -20,19 +34,21 @@ def rng():
 
 
 @pytest.fixture(scope="session")
-def world(tmp_path_factory):
+def world():
     """A folder with the datasets of tests/configs."""
     from input_pipeline.demo.cameras import STYLES, Camera
     from input_pipeline.demo.crops import write_crops
     from input_pipeline.demo.scenes import write_sequence
 
-    folder, rng = tmp_path_factory.mktemp("world"), np.random.default_rng(0)
-    for name, style in (("scenes", "street"), ("fog_scenes", "fog")):
-        for number in range(3):
-            write_sequence(folder / name, number, [Camera(STYLES[style], rng)], rng, frames=16)
-    for seed, style in enumerate(("street", "park", "fog")):
-        write_crops(folder / style, style, people=8, seed=seed, cameras=2)
-    return folder
+    def write():
+        for name, style in (("scenes", "street"), ("fog_scenes", "fog")):
+            for number in range(3):
+                write_sequence(folder / name, number, [Camera(STYLES[style], rng)], rng, frames=16)
+        for seed, style in enumerate(("street", "park", "fog")):
+            write_crops(folder / style, style, people=8, seed=seed, cameras=2)
+
+    folder, rng = Path(os.environ["PSJAX_TESTS_FOLDER"], "world").resolve(), np.random.default_rng(0)
+    return made_once(folder, write)
 
 
 @pytest.fixture
@@ -44,9 +60,11 @@ def _trained(world, recipe):
     from psjax.main import main
     from tests.helpers import train_arguments
 
-    with contextlib.chdir(world):
-        assert main(train_arguments(recipe, f"runs/{recipe}")) == 0
-    return Path(world / "runs" / recipe)
+    def train():
+        with contextlib.chdir(world):
+            assert main(train_arguments(recipe, f"runs/{recipe}")) == 0
+
+    return made_once(world / "runs" / recipe, train)
 
 
 @pytest.fixture(scope="session")

@@ -30,7 +30,7 @@ def test_a_search_run_holds_what_the_docs_say(search_run, tmp_path, capsys):
     assert (search_run / "matches.png").is_file()
     assert json.loads((search_run / "config.json").read_text())["format_version"] == 1
     metrics = json.loads((search_run / "metrics.json").read_text())["jta:scenes"]
-    assert list(metrics) == ["mAP", "top1", "top5", "top10", "detection_ap", "detection_recall"]
+    assert list(metrics) == ["mAP", "top1", "top5", "top10", "detection_ap", "detection_recall", "scored_queries", "skipped_queries"]
     capsys.readouterr()
     options = ["--dataset", "jta:scenes", "--json"]
     for command in (

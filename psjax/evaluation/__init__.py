@@ -1,1 +1,1 @@
-"""The field's protocols. Scoring needs only NumPy; metrics are percentages."""
+"""The field's protocols. Scoring needs only NumPy; scores are percentages."""

@@ -1,5 +1,6 @@
 """Checking and preparing every dataset of a config, before training starts."""
 
+import itertools
 import dataclasses
 import logging
 from typing import Any
@@ -57,7 +58,7 @@ def load_data(config: ConfigDict) -> Data:
         chosen = dataclasses.replace(options, labels=role != "target")
         found = {dataset: dataset.read_for_use(split, chosen) for dataset in parse_datasets(config.data[role])}
         for dataset, records in found.items():
-            images = f"{inspection.counts(records)['images']:,} images"
+            images = f"{len(records.images):,} images"
             log.info("%s %s: %s", role, dataset, images if role == "target" else inspection.describe(records))
         return found
 
@@ -65,6 +66,9 @@ def load_data(config: ConfigDict) -> Data:
     for dataset, records in sources.items():
         if isinstance(records, SceneSet) and not inspection.counts(records)["boxes"]:
             raise InputError(f"{dataset} has no labelled boxes. Check it with: psjax inspect {dataset}")
+    for (dataset, test), source in itertools.product(tests.items(), sources.values()):
+        if shared := inspection.shared_images(source, test):
+            log.warning("%s is scored on %d images that are trained on with their labels.", dataset, shared)
     for records in tests.values():
         inspection.check_images(records)
     return Data(
