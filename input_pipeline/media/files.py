@@ -4,8 +4,13 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"})
-VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"})
+_IMAGE_KINDS = "avif bmp dib heic heif hif j2k jfif jp2 jpe jpeg jpg mpo pbm pcx pgm png pnm ppm qoi tga tif tiff webp"
+_VIDEO_KINDS = (
+    "264 265 3g2 3gp asf avc avi dav divx dv f4v flv gif h264 h265 hevc ivf m1v m2t m2ts m2v m4v mjpeg mjpg mkv mov "
+    "mp4 mpeg mpg mts mxf nut ogv qt rm rmvb ts vob webm wmv wtv y4m"
+)
+IMAGE_SUFFIXES = frozenset(f".{kind}" for kind in _IMAGE_KINDS.split())
+VIDEO_SUFFIXES = frozenset(f".{kind}" for kind in _VIDEO_KINDS.split())
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -27,20 +32,31 @@ def files_in(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[P
 
 
 def files_under(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> Iterator[Path]:
-    """The same at any depth. Links to folders are followed, each folder once."""
+    """The same at any depth."""
+    return (entry for entry in walk(folder) if entry.suffix.lower() in suffixes)
+
+
+def walk(folder: Path, unreadable: dict[Path, OSError] | None = None) -> Iterator[Path]:
+    """Everything but folders, at any depth. Links to folders are followed, each folder once.
+
+    Args:
+        unreadable: gets the folders and links that cannot be followed. Without it, such a folder is an error.
+    """
     visited = set()
 
-    def walk(current: Path) -> Iterator[Path]:
-        visited.add(current.resolve())
-        for entry in children(current):
+    def visit(entry: Path) -> Iterator[Path]:
+        try:
+            if unreadable is not None:
+                entry.stat()  # is_dir hides a dangling link, and a loop of links
             if not entry.is_dir():
-                if entry.suffix.lower() in suffixes:
-                    yield entry
+                yield entry
             elif entry.resolve() not in visited:
-                yield from walk(entry)
+                visited.add(entry.resolve())
+                for child in children(entry):
+                    yield from visit(child)
+        except OSError as error:
+            if unreadable is None:
+                raise
+            unreadable[entry] = error
 
-    return walk(folder)
-
-
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+    return visit(folder) if folder.is_dir() else iter(())

@@ -9,7 +9,7 @@ from typing import IO
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from input_pipeline.errors import InputError
 
@@ -18,11 +18,22 @@ MAX_PIXELS = 64_000_000
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is stricter
 
 
+def _open(path: Path | IO[bytes]) -> Image.Image:
+    """HEIC's plugin is loaded only for a file that Pillow itself does not know."""
+    try:
+        return Image.open(path)
+    except UnidentifiedImageError:
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
+        return Image.open(path)
+
+
 @contextlib.contextmanager
 def _opened(path: Path | IO[bytes]) -> Iterator[Image.Image]:
     too_large = InputError(f"{path}: more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
     try:
-        with Image.open(path) as image:
+        with _open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
             yield image
@@ -30,7 +41,7 @@ def _opened(path: Path | IO[bytes]) -> Iterator[Image.Image]:
         raise too_large from error
     except FileNotFoundError as error:
         raise InputError(f"{path}: no such image. Check the path, or restore the file.") from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         raise InputError(f"{path}: not a whole, readable image ({error}). Replace or remove it.") from error
 
 
@@ -41,6 +52,13 @@ def read_image(path: Path | IO[bytes]) -> np.ndarray:
         if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip
             return as_rgb(np.asarray(image).astype(np.uint16))
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def is_image(path: Path) -> bool:
+    """Whether the file starts as an image does, whatever its name."""
+    with contextlib.suppress(InputError), _opened(path) as image:
+        return image.format != "MPEG"  # which Pillow recognises and cannot decode
+    return False
 
 
 def is_plain_jpeg(path: Path) -> bool:

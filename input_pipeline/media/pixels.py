@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 import h5py
 import numpy as np
 
+from input_pipeline.errors import InputError
+from input_pipeline.media.damage import clock
 from input_pipeline.media.images import read_image
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import ordered_map, prefetched
@@ -18,8 +20,19 @@ def scene_images(scenes: Sequence[Scene]) -> Iterator[np.ndarray]:
         if video is None:
             yield from ordered_map(read_image, [scene.path for scene in group])
         else:
-            wanted = {scene.frame for scene in group if scene.frame is not None}
-            yield from (image for _, _, image in prefetched(Video(video).frames(wanted, max(wanted))))
+            yield from prefetched(_video_images(Video(video), list(group)))
+
+
+def _video_images(video: Video, scenes: Sequence[Scene]) -> Iterator[np.ndarray]:
+    """Labels count the frames that were recorded, so after a lost one they would fall on the wrong pictures."""
+    wanted = {scene.frame for scene in scenes if scene.frame is not None}
+    labelled = any(len(scene.boxes) for scene in scenes)
+    for frame in video.frames(wanted, max(wanted)):
+        if labelled and video.damage.last_fault >= 0:
+            raise InputError(
+                f"{video.path}: damaged near {clock(frame.seconds)}, so its labels no longer fit. Copy it again."
+            )
+        yield frame.image
 
 
 def crop_images(crops: Sequence[Crop]) -> Iterator[np.ndarray]:

@@ -1,73 +1,162 @@
-"""Reading videos frame by frame."""
+"""Reading videos: by frame number, by time, or one frame by seeking."""
 
-import os
-from collections.abc import Container, Iterator
+import functools
+import itertools
+import math
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from input_pipeline.errors import InputError
+from input_pipeline.media import decoding, demuxing
+from input_pipeline.media.damage import Damage
+from input_pipeline.media.demuxing import KeyFrame
 from input_pipeline.media.images import MAX_PIXELS
 
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # faults are raised below, with the file's name
+_TIME_ROUNDING = 0.001  # seconds: Matroska's unit
 
-_COUNT_TOLERANCE = 0.02  # some containers only estimate their frame count
+
+class Frame(NamedTuple):
+    number: int  # of the frames that can be decoded, from 0
+    seconds: float  # from the video's start
+    image: np.ndarray  # as a player shows it: upright, and with square pixels
 
 
 class Video:
-    """A video file. Frames are counted from 0."""
+    """A file's first video stream. Damage costs only its own frames, and `problem` names it after a pass.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        capture = self._open()
-        self.frame_count = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)  # as declared; 0 if unknown
-        self.height = int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
-        self.width = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH))
-        capture.release()
-        if self.height * self.width > MAX_PIXELS:
-            raise InputError(f"{path}: frames have more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
+    Attributes:
+        damage: what the latest pass has found so far.
+        key_frame: the last one that it has passed, from which `frames_at` can seek.
+        stretch: the first frame after the last gap that it has passed, or 0.
+    """
 
-    def _open(self) -> cv2.VideoCapture:
-        # An absolute path, so that FFmpeg never takes a file's name for a protocol.
-        capture = cv2.VideoCapture(os.fsencode(self.path.absolute()), cv2.CAP_FFMPEG)  # type: ignore[call-overload]
-        if not capture.isOpened():
-            raise InputError(f"{self.path}: missing, cut short or not a video. Replace or remove it.")
-        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # upright, as a phone shows it
-        return capture
+    def __init__(self, path: Path, stored_pixels: bool = False) -> None:
+        """With `stored_pixels`, every image has the first frame's stored size and is never mirrored, as in OpenCV."""
+        self.path, self._stored_pixels = path, stored_pixels
+        self.damage, self.stretch = Damage(), 0
+        self.key_frame: KeyFrame | None = None
+        with demuxing.opened(path) as stream:
+            self._first_size = stream.codec_context.width, stream.codec_context.height
+            self._check_size(*self._first_size)
+            self._aspects = {self._first_size: stream.sample_aspect_ratio}
+            self._unread_streams = [other.index for other in demuxing.video_streams(stream.container)[1:]]
+            self._timing = demuxing.measure_timing(stream)
+
+    @functools.cached_property
+    def frame_count(self) -> int:
+        """Without decoding: exact for an intact MP4 or MOV, a guess for others, and 0 if unknown."""
+        with demuxing.opened(self.path) as stream:
+            if demuxing.format_of(stream) == "mov":
+                return sum(not entry.is_discard for entry in stream.index_entries)
+            return max(round((stream.container.duration or 0) / 1e6 / self._timing.interval), 0)
+
+    @functools.cached_property
+    def size(self) -> tuple[int, int]:
+        """The first frame's height and width."""
+        height, width, _ = next(self.frames([0])).image.shape
+        return height, width
 
     def count_frames(self) -> int:
         """The true number of frames, found by decoding them all."""
-        return sum(1 for _ in self._decode((), None))
+        return sum(1 for _ in self._pass())
 
-    def frames(self, wanted: Container[int], last: int | None = None) -> Iterator[tuple[int, float, np.ndarray]]:
-        """Yields (frame, seconds, image) for the wanted frames, up to `last` or the end.
+    def frames(self, wanted: Container[int], last: int | None = None) -> Iterator[Frame]:
+        """The wanted frames in order, up to the end, or up to `last`, which must exist."""
+        for number, picture in self._pass():
+            if number in wanted:
+                yield Frame(number, picture.seconds, self._image(picture))
+            if number == last:
+                return
+        if last is not None:
+            raise InputError(f"{self.path}: ends after {number + 1} of {last + 1} frames. Copy it again or remove it.")
 
-        Raises InputError after the last whole frame if the video ends early.
+    def frames_by_time(self, per_second: float, first: int = 0) -> Iterator[Frame]:
+        """The first frame of every 1 / `per_second` seconds that has any, leaving out those numbered below `first`.
+
+        The choice depends only on the file, so going on with `first` after the last frame seen gives the same frames.
         """
-        return (frame for frame in self._decode(wanted, last) if frame is not None)
+        previous = None
+        for number, picture in self._pass():
+            period = math.floor((picture.seconds + _TIME_ROUNDING) * per_second)
+            if period != previous and number >= first:
+                yield Frame(number, picture.seconds, self._image(picture))
+            previous = period
 
-    def _decode(self, wanted: Container[int], last: int | None) -> Iterator[tuple[int, float, np.ndarray] | None]:
-        capture, count, seconds = self._open(), 0, 0.0
-        rate = capture.get(cv2.CAP_PROP_FPS)
-        try:
-            while (last is None or count <= last) and capture.grab():
-                seconds = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                if count in wanted:
-                    decoded, image = capture.retrieve()
-                    if not decoded:
-                        break
-                    yield count, seconds, cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
-                else:
-                    yield None
-                count += 1
-        finally:
-            capture.release()
-        if last is None:
-            # With a variable frame rate the count is off, but the last frame's time is not.
-            reached = max(count, seconds * rate + 1) if count else 0
-            expected, short = (self.frame_count, reached < max(self.frame_count * (1 - _COUNT_TOLERANCE) - 1, 1))
-        else:
-            expected, short = last + 1, count <= last
-        if short:
-            raise InputError(f"{self.path}: ends after {count} of {expected} frames. Copy it again or remove it.")
+    def frames_at(self, wanted: Mapping[int, KeyFrame | None]) -> Iterator[tuple[int, np.ndarray]]:
+        """Each wanted frame's number and image, by seeking to the `key_frame` that an earlier pass gave with it.
+
+        Those without one, or to which seeking does not lead, come last, from one pass over the file.
+        """
+        left = set(wanted)
+        for key in sorted(set(filter(None, wanted.values()))):
+            numbers = {number for number in wanted if wanted[number] == key}
+            sought = enumerate(decoding.pictures_from(self.path, self._timing, key), key.number)
+            for number, picture in itertools.islice(sought, max(numbers) + 1 - key.number):
+                if number in numbers:
+                    left.remove(number)
+                    yield number, self._image(picture)
+        if left:
+            yield from ((frame.number, frame.image) for frame in self.frames(left, max(left)))
+
+    def problem(self) -> str | None:
+        """A message on what the latest pass could not read, if there was any such thing."""
+        parts = []
+        if self.damage.spans():
+            parts.append(f"damaged or missing at {self.damage}; the rest is used. Copy it again if you can.")
+        if self._unread_streams:
+            parts.append(
+                f"only its first video stream is read, not stream {', '.join(map(str, self._unread_streams))}. Copy "
+                f"each to a file of its own, as with: ffmpeg -i FILE -map 0:{self._unread_streams[0]} -c copy NEW.mkv"
+            )
+        return f"{self.path}: {' Also, '.join(parts)}" if parts else None
+
+    def _pass(self) -> Iterator[tuple[int, decoding.Picture]]:
+        self.damage, self.key_frame, self.stretch, number = Damage(), None, 0, -1
+        for number, picture in enumerate(decoding.pictures(self.path, self._timing, self.damage)):
+            if (packet := picture.key_packet) and packet.position is not None:
+                self.key_frame = KeyFrame(number, packet.timestamp, packet.position)
+            if picture.after_gap:
+                self.stretch = number
+            self._note_aspect(picture)
+            yield number, picture
+        if number < 0:
+            raise InputError(f"{self.path}: none of its frames can be decoded. Replace or remove it.")
+
+    def _note_aspect(self, picture: decoding.Picture) -> float:
+        """A pixel's width over its height. The decoder runs ahead, so it is asked when a size first appears."""
+        size = picture.frame.width, picture.frame.height
+        return float(self._aspects.setdefault(size, picture.stream.codec_context.sample_aspect_ratio) or 1)
+
+    @functools.cached_property
+    def _converter(self) -> Any:
+        from av.video.reformatter import VideoReformatter
+
+        return VideoReformatter()
+
+    def _image(self, picture: decoding.Picture) -> np.ndarray:
+        frame = picture.frame
+        shown_size = max(round(frame.width * self._note_aspect(picture)), 1), frame.height
+        width, height = self._first_size if self._stored_pixels else shown_size
+        self._check_size(width, height)
+        image = self._converter.reformat(frame, width, height, "rgb24", interpolation="BICUBIC").to_ndarray()
+        if frame.rotation:
+            image = np.rot90(image, round(frame.rotation / 90)) if self._stored_pixels else _upright(image, frame)
+        return np.ascontiguousarray(image)
+
+    def _check_size(self, width: int, height: int) -> None:
+        if height * width > MAX_PIXELS:
+            raise InputError(f"{self.path}: frames have more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
+
+
+def _upright(image: np.ndarray, frame: Any) -> np.ndarray:
+    """Turns and mirrors as the frame's display matrix says: x' = ax + cy, y' = bx + dy."""
+    from av.sidedata.sidedata import SideDataContainer
+
+    # Not frame.side_data, whose reference cycle would keep the frame's pixels until the next garbage collection.
+    matrix = SideDataContainer(frame)["DISPLAYMATRIX"]  # type: ignore[call-arg]
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    image, across, down = (image.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (image, a, d)
+    return image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]

@@ -1,36 +1,54 @@
 """Unlabelled images and videos, in a folder of any depth."""
 
+import logging
+from collections import Counter
 from pathlib import Path
 
 from input_pipeline.errors import InputError
-from input_pipeline.media.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_under, is_video
+from input_pipeline.media.footage_files import find_footage, is_video
+from input_pipeline.media.images import read_image
 from input_pipeline.media.video import Video
-from input_pipeline.parallel import progress
+from input_pipeline.parallel import ordered_map, progress
 from input_pipeline.records import ReadOptions, Scene, SceneSet
 
 LAYOUT = "a video, or a folder with images and videos at any depth"
 ORIGIN = "your own cameras"
 
-
-def _files(root: Path) -> list[Path]:
-    return [root] if root.is_file() else list(files_under(root, IMAGE_SUFFIXES | VIDEO_SUFFIXES))
+log = logging.getLogger(__name__)
 
 
 def matches(root: Path) -> bool:
-    return bool(_files(root))
+    return bool(find_footage(root).files)
 
 
 def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
-    """Each video, and each folder of images, is a sequence."""
+    """Each video, and each folder of images, is a sequence. What cannot be read is named, and the rest is used."""
     if split == "test":
         raise InputError(f"footage:{root} has no labels to score against. Use it as data.target.")
-    scenes = []
-    for file in progress(_files(root), "Reading footage"):
-        name = Path(file.name) if root.is_file() else file.relative_to(root)
-        if is_video(file):
-            frames = range(0, Video(file).count_frames(), options.footage_stride)
-            sequence = name.as_posix()
-            scenes += [Scene(f"{sequence}#{frame}", file, sequence=sequence, frame=frame) for frame in frames]
-        else:
-            scenes.append(Scene(name.as_posix(), file, sequence=name.parent.as_posix()))
-    return SceneSet(scenes)
+    found = find_footage(root)
+    scenes: list[Scene] = []
+    left_out = Counter({f"{kind} files": count for kind, count in found.passed_over.items()})
+    for message in found.unreadable.values():
+        log.warning("%s", message)
+        left_out["unreadable folders and links"] += 1
+    results = ordered_map(lambda file: _scenes_of(file, root, options.footage_stride), found.files, workers=2)
+    for readable, problem in progress(results, "Reading footage", len(found.files)):
+        scenes += readable
+        if problem:
+            log.warning("%s", problem)
+            left_out["parts of videos" if readable else "unreadable files"] += 1
+    return SceneSet(scenes, left_out=left_out)
+
+
+def _scenes_of(file: Path, root: Path, stride: int) -> tuple[list[Scene], str | None]:
+    """The file is decoded whole, so that no damage can stop a training later."""
+    name = Path(file.name) if file == root else file.relative_to(root)
+    try:
+        if not is_video(file):
+            read_image(file)
+            return [Scene(name.as_posix(), file, sequence=name.parent.as_posix())], None
+        video, sequence = Video(file), name.as_posix()
+        frames = range(0, video.count_frames(), stride)
+        return [Scene(f"{sequence}#{frame}", file, sequence=sequence, frame=frame) for frame in frames], video.problem()
+    except InputError as error:
+        return [], str(error)

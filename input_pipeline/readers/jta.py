@@ -120,4 +120,4 @@ def _frame_sources(root: Path, sequence: str, stride: int) -> tuple[dict[int, _S
             chosen = (number for number in sorted(images) if (number - first) % stride == 0)
             return {number - first + 1: (images[number], None) for number in chosen}, (height, width)
     video = Video(root / "videos/train" / f"{sequence}.mp4")
-    return {i + 1: (video.path, i) for i in range(0, video.frame_count, stride)}, (video.height, video.width)
+    return {i + 1: (video.path, i) for i in range(0, video.frame_count, stride)}, video.size
