@@ -77,20 +77,25 @@ def separation(options: Namespace) -> None:
 
 
 def index(options: Namespace) -> int:
+    from input_pipeline.media.footage_files import by_kind
     from psjax.inference.indexing import build_index
 
     summary = build_index(options.run, options.sources, options.out, options.stride)
     print(
         f"Indexed {summary.indexed:,} files ({summary.frames:,} frames); {summary.unchanged:,} unchanged, "
-        f"{len(summary.failures):,} failed. The index holds {summary.detections:,} detections."
+        f"{len(summary.failures):,} failed in whole or part. The index holds {summary.detections:,} detections."
     )
+    if summary.passed_over:
+        print(printable(f"Passed over as neither image nor video: {by_kind(summary.passed_over)}."))
     return SOME_FILES_FAILED if summary.failures else 0
 
 
 def search(options: Namespace) -> None:
     from psjax.inference import presenting, report, searching
+    from psjax.runs import outputs
 
-    _check_output(options.report, ".html", ".htm")
+    if options.report:
+        outputs.check_output(options.report, outputs.REPORT)
     hits = searching.search(options.index, read_image(options.query), options.box, options.top)
     print(json.dumps([dataclasses.asdict(hit) for hit in hits]) if options.json else presenting.table(hits))
     if options.report:

@@ -2,25 +2,30 @@
 
     index.json          the format version and the embeddings' size
     model/              a copy of the model that made it, as a run
-    catalogue.sqlite    the source files, and how many rows are committed
+    catalogue.sqlite    the source files, what could not be read, where videos can be sought, and the row count
     rows.G.bin          one ROW per detection
     embeddings.G.bin    one little-endian float32 vector per detection
 
 Rows are appended and then committed, so an interruption loses only what came after the last commit. Rows of a
-changed file are dead until `compact` writes generation G + 1 without them.
+changed file are dead until `compact` writes generation G + 1 without them. A reader works on a copy of the
+catalogue and on mapped arrays, so a writer and it never disturb each other.
 """
 
+import contextlib
 import dataclasses
+import errno
 import os
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from input_pipeline.errors import InputError
+from input_pipeline.media.demuxing import KeyFrame
 from input_pipeline.text import read_json
-from psjax.runs.writing import check_format_version, write_json
+from psjax.runs.writing import check_format_version, replacing, write_json
 
 FORMAT_VERSION = 1
 STILL = -1  # the frame of an image
@@ -35,7 +40,12 @@ CREATE TABLE IF NOT EXISTS sources (
     complete INTEGER DEFAULT 0, first_row INTEGER, end_row INTEGER, dead INTEGER DEFAULT 0);
 CREATE INDEX IF NOT EXISTS by_path ON sources (path);
 CREATE INDEX IF NOT EXISTS by_death ON sources (dead) WHERE dead;
+CREATE TABLE IF NOT EXISTS problems (path BLOB PRIMARY KEY, message BLOB);
+CREATE TABLE IF NOT EXISTS stretches (source INTEGER, frame INTEGER, PRIMARY KEY (source, frame)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS key_frames (
+    source INTEGER, frame INTEGER, timestamp INTEGER, position INTEGER, PRIMARY KEY (source, frame)) WITHOUT ROWID;
 """
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,38 +67,82 @@ def file_version(path: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
+def begin_index(folder: Path, embedding_size: int) -> None:
+    """Claims a folder before anything else is written there. Until `create_index`, nothing in it is to be trusted."""
+    write_json(folder / "index.json", _header(embedding_size) | {"unfinished": True})
+
+
 def create_index(folder: Path, embedding_size: int) -> None:
     """Makes an empty index. index.json comes last: it marks the folder as whole."""
-    catalogue = sqlite3.connect(folder / "catalogue.sqlite")
-    catalogue.executescript(_SCHEMA)
-    catalogue.close()
-    header = {"format_version": FORMAT_VERSION, "embedding_size": embedding_size}
-    write_json(folder / "index.json", header)
+    with contextlib.closing(_connect(folder)) as catalogue:
+        catalogue.executescript(_SCHEMA)
+    write_json(folder / "index.json", _header(embedding_size))
+
+
+def read_header(folder: Path) -> dict[str, Any] | None:
+    """That of a whole index, or None if none has been made there yet."""
+    if not (folder / "index.json").is_file():
+        return None
+    header = read_json(folder / "index.json")
+    check_format_version(header, FORMAT_VERSION, folder / "index.json")
+    return None if header.get("unfinished") else header
+
+
+def require_header(folder: Path) -> dict[str, Any]:
+    if (header := read_header(folder)) is None:
+        raise InputError(f"{folder} is not an index. Make one with: psjax index RUN SOURCE --out {folder}")
+    return header
+
+
+@contextlib.contextmanager
+def explaining_failed_writes(folder: Path) -> Iterator[None]:
+    """Turns a full disk, which SQLite may also report as an I/O error, into a sentence."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        if isinstance(error, OSError) and error.errno not in _NO_ROOM:
+            raise
+        raise InputError(
+            f"Could not write {folder} ({getattr(error, 'strerror', error)}). What was indexed is intact: make sure "
+            "that the disk has space and can be written, and run the same command again."
+        ) from error
+
+
+def _header(embedding_size: int) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, "embedding_size": embedding_size}
+
+
+def _connect(folder: Path) -> sqlite3.Connection:
+    return sqlite3.connect(folder / "catalogue.sqlite", timeout=60)
 
 
 class IndexStore:
-    """An open index. Use it in a `with`; leaving that drops what is not committed."""
+    """An index as it was when opened. Use it in a `with`; leaving that drops what is not committed."""
 
     def __init__(self, folder: Path) -> None:
-        if not (folder / "index.json").is_file():
-            raise InputError(f"{folder} is not an index. Make one with: psjax index RUN SOURCE --out {folder}")
-        header = read_json(folder / "index.json")
-        check_format_version(header, FORMAT_VERSION, folder / "index.json")
         self.folder = folder
-        self._types = {"rows": ROW, "embeddings": np.dtype(("<f4", header["embedding_size"]))}
+        self._types = {"rows": ROW, "embeddings": np.dtype(("<f4", require_header(folder)["embedding_size"]))}
         self._pending: dict[str, list[bytes]] = {name: [] for name in self._types}
+        self._catalogue, self._writing, self._generation = sqlite3.connect(":memory:"), False, -1
+        self._mapped: tuple[np.ndarray, np.ndarray] | None = None
+        while self._mapped is None:
+            tried = self._generation
+            self._copy_catalogue()
+            try:
+                self.arrays()
+            except InputError:
+                if self._generation == tried:  # else a compaction may just have replaced the arrays
+                    raise
+
+    def _copy_catalogue(self) -> None:
         try:
-            self._catalogue = sqlite3.connect(folder / "catalogue.sqlite", timeout=60)
+            with contextlib.closing(_connect(self.folder)) as file:
+                file.backup(self._catalogue)
             self._generation, self.size = self._catalogue.execute("SELECT * FROM state").fetchone()
+            self._catalogue.executescript(_SCHEMA)  # an older index lacks some tables
         except sqlite3.DatabaseError as error:
             raise self._damaged("catalogue.sqlite") from error
         self._committed = self.size
-        self._mapped: tuple[np.ndarray, np.ndarray] | None = None
-        for name, dtype in self._types.items():
-            if self.size and not (
-                self._file(name).is_file() and self._file(name).stat().st_size >= self.size * dtype.itemsize
-            ):
-                raise self._damaged(self._file(name).name)
 
     def __enter__(self) -> "IndexStore":
         return self
@@ -104,7 +158,10 @@ class IndexStore:
     def _map(self, name: str) -> np.ndarray:
         if not self._committed:
             return np.zeros(0, self._types[name])
-        return np.asarray(np.memmap(self._file(name), self._types[name], "r", shape=self._committed))
+        try:
+            return np.asarray(np.memmap(self._file(name), self._types[name], "r", shape=self._committed))
+        except (FileNotFoundError, ValueError) as error:
+            raise self._damaged(self._file(name).name) from error
 
     def source(self, source_id: int) -> Source:
         return self._sources("id = ?", source_id)[0]
@@ -115,12 +172,50 @@ class IndexStore:
     def dead_sources(self) -> list[Source]:
         return self._sources("dead")
 
+    def unfinished_sources(self) -> list[Source]:
+        return self._sources("NOT complete AND NOT dead")
+
+    def finished_videos(self) -> list[Source]:
+        return self._sources("complete AND next_frame > 0 AND NOT dead")
+
+    def problems(self) -> dict[Path, str]:
+        """What could not be read, or not all of it, with the message."""
+        found = self._catalogue.execute("SELECT path, message FROM problems ORDER BY path")
+        return {Path(os.fsdecode(path)): os.fsdecode(message) for path, message in found}
+
+    def stretches(self, source: int) -> list[int]:
+        """The first frame of each unbroken stretch of a video. None are known if psjax 0.2 or older indexed it."""
+        found = self._catalogue.execute("SELECT frame FROM stretches WHERE source = ? ORDER BY frame", (source,))
+        return [frame for (frame,) in found]
+
+    def key_frame(self, source: int, frame: int) -> KeyFrame | None:
+        """Where to seek for a frame that has detections."""
+        found = self._catalogue.execute(
+            "SELECT frame, timestamp, position FROM key_frames WHERE source = ? AND frame <= ? ORDER BY frame DESC",
+            (source, frame),
+        ).fetchone()
+        return found and KeyFrame(*found)
+
+    def note_place(self, source: int, stretch: int, key: KeyFrame | None) -> None:
+        """The stretch of a video's frame, and the key frame before it."""
+        self._writable().execute("INSERT OR IGNORE INTO stretches VALUES (?, ?)", (source, stretch))
+        if key:
+            self._writable().execute("INSERT OR IGNORE INTO key_frames VALUES (?, ?, ?, ?)", (source, *key))
+
+    def set_problem(self, path: Path, message: str | None) -> None:
+        self._writable().execute("DELETE FROM problems WHERE path = ?", (os.fsencode(path),))
+        if message:
+            self._writable().execute("INSERT INTO problems VALUES (?, ?)", (os.fsencode(path), os.fsencode(message)))
+
+    def forget(self, path: Path) -> None:
+        self._writable().execute("UPDATE sources SET dead = 1 WHERE path = ?", (os.fsencode(path),))
+        self.set_problem(path, None)
+
     def begin_source(self, path: Path, version: str, stride: int) -> Source:
         """A new entry for the file, in place of any earlier one."""
-        name = os.fsencode(path)
-        self._catalogue.execute("UPDATE sources SET dead = 1 WHERE path = ?", (name,))
-        cursor = self._catalogue.execute(
-            "INSERT INTO sources (path, version, stride) VALUES (?, ?, ?)", (name, version, stride)
+        self.forget(path)
+        cursor = self._writable().execute(
+            "INSERT INTO sources (path, version, stride) VALUES (?, ?, ?)", (os.fsencode(path), version, stride)
         )
         return self.source(cursor.lastrowid or 0)
 
@@ -138,7 +233,7 @@ class IndexStore:
         )
         self._pending["rows"].append(rows.tobytes())
         self._pending["embeddings"].append(embeddings.astype("<f4").tobytes())
-        self._catalogue.execute(
+        self._writable().execute(
             "UPDATE sources SET next_frame = ?, complete = ?, "
             "first_row = coalesce(first_row, ?), end_row = ? WHERE id = ?",
             (frame + 1, frame == STILL, self.size, self.size + len(rows), source),
@@ -146,7 +241,7 @@ class IndexStore:
         self.size += len(rows)
 
     def finish(self, source: int) -> None:
-        self._catalogue.execute("UPDATE sources SET complete = 1 WHERE id = ?", (source,))
+        self._writable().execute("UPDATE sources SET complete = 1 WHERE id = ?", (source,))
 
     def commit(self) -> None:
         for name, dtype in self._types.items():
@@ -156,7 +251,7 @@ class IndexStore:
                 file.flush()
                 os.fsync(file.fileno())
             self._pending[name].clear()
-        self._catalogue.execute("UPDATE state SET generation = ?, rows = ?", (self._generation, self.size))
+        self._writable().execute("UPDATE state SET generation = ?, rows = ?", (self._generation, self.size))
         self._catalogue.commit()
         self._committed, self._mapped = self.size, None
 
@@ -168,10 +263,12 @@ class IndexStore:
             alive = ~np.isin(rows["source"], dead)
             self._generation += 1
             for name, array in zip(self._types, (rows, embeddings), strict=True):
-                with self._file(name).open("wb") as file:
+                with replacing(self._file(name)) as file:
                     for start in range(0, len(array), _COPY_ROWS):
                         file.write(array[start : start + _COPY_ROWS][alive[start : start + _COPY_ROWS]].tobytes())
             moved = np.concatenate([[0], np.cumsum(alive)]).tolist()
+            for table in ("stretches", "key_frames"):
+                self._catalogue.execute(f"DELETE FROM {table} WHERE source IN (SELECT id FROM sources WHERE dead)")
             self._catalogue.execute("DELETE FROM sources WHERE dead")
             spans = [
                 (moved[s.first_row or 0], moved[s.end_row or 0], s.id) for s in self._sources("first_row IS NOT NULL")
@@ -182,6 +279,14 @@ class IndexStore:
         for name in self._types:
             for old in set(self.folder.glob(f"{name}.*.bin")) - {self._file(name)}:
                 old.unlink()
+
+    def _writable(self) -> sqlite3.Connection:
+        """The first change, by the one process that holds the lock, moves from the copy to the file."""
+        if not self._writing:
+            self._catalogue.close()
+            self._catalogue, self._writing = _connect(self.folder), True
+            self._catalogue.executescript(_SCHEMA)
+        return self._catalogue
 
     def _sources(self, condition: str, *values: Any) -> list[Source]:
         columns = ", ".join(field.name for field in dataclasses.fields(Source))

@@ -6,22 +6,23 @@ import logging
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import filelock
 import jax
 import numpy as np
 
 from input_pipeline.errors import InputError
-from input_pipeline.media.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, files_under, is_video
+from input_pipeline.media.demuxing import KeyFrame
+from input_pipeline.media.footage_files import FootageFiles, by_kind, find_footage, is_video
 from input_pipeline.media.images import read_image, resize_crop
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import ordered_map, prefetched, progress
 from psjax.inference import DEFAULT_STRIDE
-from psjax.inference.index_model import check_same_model, copy_model
-from psjax.inference.index_store import STILL, IndexStore, Source, create_index, file_version
+from psjax.inference.index_folder import check_index_folder, opened_for_adding
+from psjax.inference.index_store import STILL, IndexStore, Source, explaining_failed_writes, file_version
 from psjax.models.loading import load
 from psjax.models.reid import ReidModel
 from psjax.models.search import SearchModel
@@ -40,7 +41,8 @@ class IndexSummary:
     unchanged: int = 0
     frames: int = 0
     detections: int = 0  # in the whole index
-    failures: list[str] = dataclasses.field(default_factory=list)  # one message for each file not read to its end
+    failures: list[str] = dataclasses.field(default_factory=list)  # a message for each file or folder not wholly read
+    passed_over: Counter[str] = dataclasses.field(default_factory=Counter)  # files that are no footage, by ending
 
 
 class _Frame(NamedTuple):
@@ -49,11 +51,14 @@ class _Frame(NamedTuple):
     seconds: float
     image: np.ndarray
     size: tuple[int, ...]  # before any resizing
+    stretch: int = 0
+    key_frame: KeyFrame | None = None
 
 
 class _End(NamedTuple):
     source: Source
-    failure: str | None = None
+    problem: str | None = None
+    finished: bool = True  # nothing more can be had from this version of the file
 
 
 def build_index(
@@ -61,17 +66,23 @@ def build_index(
 ) -> IndexSummary:
     """Indexes what is new or changed among images, videos and folders of them.
 
-    A file that cannot be read is listed in the summary, and the rest is indexed.
+    What cannot be read, be it a folder, a file or part of a video, is listed in the summary, and the rest is indexed.
 
     Args:
         stride: take every n-th frame of a video.
     """
     if stride < 1:
         raise InputError(f"The stride must be at least 1, not {stride}.")
-    files, folder, model = _find_files(sources), Path(out).expanduser(), load(run)
-    summary = IndexSummary()
-    with _lock(folder), _open_for(model, os.fspath(run), folder) as store:
-        work = list(_outstanding(store, files, stride, summary))
+    roots, folder = [Path(source).expanduser() for source in sources], Path(out).expanduser()
+    footage = _find_files(roots)
+    check_index_folder(folder)
+    model, summary = load(run), IndexSummary(passed_over=footage.passed_over)
+    with explaining_failed_writes(folder), opened_for_adding(folder, model, os.fspath(run)) as store:
+        _drop_stale_problems(store, roots)
+        for path, message in footage.unreadable.items():
+            _fail(store, summary, path, message)
+        work = list(_outstanding(store, footage.files, stride, summary))
+        store.commit()  # so that a search knows at once what is still to come
         events = prefetched(_decode(work, model))
         at_once = jax.local_device_count() * (_CROPS_AT_ONCE if isinstance(model, ReidModel) else 1)
         last_commit = time.monotonic()
@@ -95,55 +106,50 @@ def build_index(
     return summary
 
 
-def _find_files(sources: Sequence[PathLike]) -> list[Path]:
+def _find_files(roots: Sequence[Path]) -> FootageFiles:
+    """Each file once, by its real path."""
     files: list[Path] = []
-    for source in (Path(source).expanduser() for source in sources):
-        found = [source] if source.is_file() else list(files_under(source, IMAGE_SUFFIXES | VIDEO_SUFFIXES))
-        if not found:
-            raise InputError(
-                f"{source}: {'holds no images or videos' if source.is_dir() else 'not found'}. Check the path."
-            )
-        files += (file for file in found if file.name != "Thumbs.db" and not file.name.startswith("._"))
-    return list(dict.fromkeys(file.resolve() for file in files))
+    passed_over: Counter[str] = Counter()
+    unreadable: dict[Path, str] = {}
+    for root in roots:
+        found = find_footage(root)
+        if not found.files:
+            others = f", only other files ({by_kind(found.passed_over)})" if found.passed_over else ""
+            cause = f"holds no images or videos{others}" if root.is_dir() else "not found"
+            raise InputError("\n".join([*found.unreadable.values(), f"{root}: {cause}. Check the path."]))
+        files += (file.resolve() for file in found.files)
+        passed_over += found.passed_over
+        unreadable |= {path.parent.resolve() / path.name: message for path, message in found.unreadable.items()}
+    return FootageFiles(list(dict.fromkeys(files)), passed_over, unreadable)
 
 
-def _lock(folder: Path) -> filelock.AcquireReturnProxy:
-    ours = ("index.json", ".lock")
-    if (
-        folder.exists()
-        and not any((folder / name).exists() for name in ours)
-        and (folder.is_file() or any(folder.iterdir()))
-    ):
-        raise InputError(f"{folder} exists and is not an index. Choose a new or empty folder for --out.")
-    if (folder / "config.json").exists():
-        raise InputError(f"{folder} is a run. Choose a new or empty folder for --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        return filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise InputError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from error
-
-
-def _open_for(model: SearchModel | ReidModel, run: str, folder: Path) -> IndexStore:
-    if not (folder / "index.json").exists():
-        copy_model(model, run, folder)
-        create_index(folder, model.embedding_size)
-    check_same_model(model, run, folder)
-    return IndexStore(folder)
+def _drop_stale_problems(store: IndexStore, roots: Sequence[Path]) -> None:
+    """Under the roots, folders are tried afresh, and a file that gave nothing and has been removed is forgotten."""
+    resolved = {root.resolve() for root in roots}
+    for path in {*store.problems(), *(source.path for source in store.unfinished_sources())}:
+        if not resolved.isdisjoint((path, *path.parents)):
+            source = store.find(path)
+            if source is None or (source.first_row is None and not os.path.lexists(path)):
+                store.forget(path)
 
 
 def _outstanding(store: IndexStore, files: Iterable[Path], stride: int, summary: IndexSummary) -> Iterator[Source]:
+    problems = store.problems()
     for file in files:
         try:
             wanted = file_version(file), stride if is_video(file) else 1
         except OSError as error:
-            _fail(summary, f"{file}: {error.strerror}. Replace or remove it.")
+            _fail(store, summary, file, f"{file}: {error.strerror}. Replace or remove it.")
             continue
         known = store.find(file)
         if known is None or (known.version, known.stride) != wanted:
             yield store.begin_source(file, *wanted)
+        elif known.complete and file in problems:
+            _fail(store, summary, file, problems[file])
         elif known.complete:
             summary.unchanged += 1
+        elif known.next_frame and not store.stretches(known.id):  # begun with OpenCV's times and pixels
+            yield store.begin_source(file, *wanted)
         else:
             yield known
 
@@ -164,7 +170,7 @@ def _decode(work: Sequence[Source], model: SearchModel | ReidModel) -> Iterator[
         try:
             image = read_image(source.path)
         except InputError as error:
-            return [_End(source, str(error))]
+            return [_End(source, str(error), finished=False)]
         fitted = resize_crop(image, model.crop_size) if isinstance(model, ReidModel) else image
         return [_Frame(source, STILL, 0, fitted, image.shape[:2]), _End(source)]
 
@@ -172,11 +178,12 @@ def _decode(work: Sequence[Source], model: SearchModel | ReidModel) -> Iterator[
         try:
             if isinstance(model, ReidModel):
                 raise InputError(f"{source.path}: a re-ID run cannot find people in a video. Use a search run.")
-            for number, seconds, image in Video(source.path).frames(_wanted_frames(source)):
-                yield _Frame(source, number, seconds, image, image.shape[:2])
-            yield _End(source)
+            reader = Video(source.path)
+            for number, seconds, image in reader.frames(_wanted_frames(source)):
+                yield _Frame(source, number, seconds, image, image.shape[:2], reader.stretch, reader.key_frame)
+            yield _End(source, reader.problem())
         except InputError as error:
-            yield _End(source, str(error))
+            yield _End(source, str(error), finished=False)
 
     for videos, group in itertools.groupby(work, lambda source: is_video(source.path)):
         alike = list(group)
@@ -207,16 +214,24 @@ def _store(
     store: IndexStore, chunk: Sequence[_Frame | _End], found: Iterator[tuple[np.ndarray, ...]], summary: IndexSummary
 ) -> None:
     for event in chunk:
+        source = event.source
         if isinstance(event, _Frame):
-            store.append(event.source.id, event.number, event.seconds, *next(found))
+            boxes, scores, embeddings = next(found)
+            store.append(source.id, event.number, event.seconds, boxes, scores, embeddings)
+            if event.number != STILL:
+                store.note_place(source.id, event.stretch, event.key_frame if len(boxes) else None)
             summary.frames += 1
-        elif event.failure:
-            _fail(summary, event.failure)
+            continue
+        if event.finished:
+            store.finish(source.id)
+        if event.problem:
+            _fail(store, summary, source.path, event.problem)
         else:
-            store.finish(event.source.id)
+            store.set_problem(source.path, None)
             summary.indexed += 1
 
 
-def _fail(summary: IndexSummary, message: str) -> None:
+def _fail(store: IndexStore, summary: IndexSummary, path: Path, message: str) -> None:
+    store.set_problem(path, message)
     summary.failures.append(message)
     log.warning("%s", message)

@@ -2,14 +2,9 @@
 
 from collections.abc import Sequence
 
+from input_pipeline.media.damage import clock
 from input_pipeline.text import printable
 from psjax.inference.searching import Hit
-
-
-def clock(seconds: float) -> str:
-    """m:ss.s, or h:mm:ss.s."""
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    return (f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else f"{minutes}") + f":{tenths / 10:04.1f}"
 
 
 def when(hit: Hit) -> str:

@@ -16,10 +16,11 @@ from input_pipeline.media.drawing import with_boxes
 from input_pipeline.media.images import cut_out, encode, read_image
 from input_pipeline.media.video import Video
 from input_pipeline.text import printable
-from psjax.inference.index_store import IndexStore, file_version
+from psjax.inference.coverage import omissions
+from psjax.inference.index_store import IndexStore, Source, file_version
 from psjax.inference.presenting import box_text, when
 from psjax.inference.searching import Hit
-from psjax.runs.writing import replacing
+from psjax.runs.outputs import REPORT, output_file
 
 _PICTURE_HEIGHT = 300
 _HEAD = """<!doctype html>
@@ -57,14 +58,14 @@ def write_report(
     sections = [_section("Query", _pictures(image, box), {"Source": os.fspath(query)})]
     with IndexStore(Path(index).expanduser()) as store:
         pictures = dict(_hit_pictures(store, hits))
+        sections[:0] = (f"<p>{html.escape(printable(line))}</p>\n" for line in omissions(store))
     for i, hit in enumerate(hits):
         facts = {"Similarity": f"{hit.similarity:.3f}", "Source": hit.source, "Time": when(hit), "Box": box_text(hit)}
         missing = "<p>No picture: the file has moved or changed since it was indexed.</p>"
         sections.append(_section(f"Hit {i + 1}", pictures.get(i, missing), facts))
-    with replacing(Path(path)) as file:
-        file.write(
-            (_HEAD + "".join(sections) + ("" if hits else "<p>The index holds nobody.</p>") + "</html>\n").encode()
-        )
+    nobody = "" if hits else "<p>The index holds nobody.</p>"
+    with output_file(Path(path), REPORT) as file:
+        file.write(f"{_HEAD}{''.join(sections)}{nobody}<!-- {REPORT.stamp} -->\n</html>\n".encode())
 
 
 def _hit_pictures(store: IndexStore, hits: Sequence[Hit]) -> Iterator[tuple[int, str]]:
@@ -78,11 +79,17 @@ def _hit_pictures(store: IndexStore, hits: Sequence[Hit]) -> Iterator[tuple[int,
             if source is None or source.version != file_version(file):
                 continue
             numbers = {frame for frame in frames if frame is not None}
-            images: Any = Video(file).frames(numbers, max(numbers)) if numbers else [(None, 0, read_image(file))]
-            for frame, _, image in images:
+            images: Any = _video_frames(store, source, numbers) if numbers else [(None, read_image(file))]
+            for frame, image in images:
                 yield from ((i, _pictures(image, hits[i].box)) for i in frames[frame])
         except (InputError, OSError):
             continue
+
+
+def _video_frames(store: IndexStore, source: Source, numbers: set[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """A video without stretches was indexed through OpenCV: its boxes are in stored pixels, with no key frames."""
+    video = Video(source.path, stored_pixels=not store.stretches(source.id))
+    return video.frames_at({number: store.key_frame(source.id, number) for number in numbers})
 
 
 def _pictures(image: np.ndarray, box: Any) -> str:

@@ -1,6 +1,7 @@
 """Searching an index."""
 
 import dataclasses
+import logging
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,8 @@ import numpy as np
 from input_pipeline.boxes import iou
 from input_pipeline.errors import InputError
 from psjax.evaluation.ranking import best_rows
-from psjax.inference.index_store import STILL, IndexStore, Source
+from psjax.inference.coverage import omissions
+from psjax.inference.index_store import STILL, IndexStore, Source, require_header
 
 if TYPE_CHECKING:
     from psjax.models.model import ImageLike
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 _SAME_COSINE, _ALIKE_COSINE, _SAME_PLACE_IOU = 0.8, 0.4, 0.3
 _MAX_GAP_SECONDS = 1.0  # or two indexed frames, if that is longer
 _CANDIDATES_PER_HIT = 50
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +41,10 @@ class Hit:
 
 
 def search(index: str | os.PathLike[str], image: "ImageLike", box: Any = None, top: int = 10) -> list[Hit]:
-    """The best hits for the person in `box` of a scene, or for a tight crop if there is no box."""
+    """The best hits for the person in `box` of a scene, or for a tight crop if there is no box.
+
+    It logs a warning for footage that was given to the index and is not in it.
+    """
     from psjax.models.loading import load
     from psjax.models.model import as_image, checked_boxes
 
@@ -45,8 +52,12 @@ def search(index: str | os.PathLike[str], image: "ImageLike", box: Any = None, t
         raise InputError(f"top must be at least 1, not {top}.")
     folder, image = Path(index).expanduser(), as_image(image)
     boxes = None if box is None else checked_boxes(box, image)
+    require_header(folder)
+    query = load(folder / "model").embed(image, boxes)[0]
     with IndexStore(folder) as store:
-        return best_hits(store, load(folder / "model").embed(image, boxes)[0], top)
+        for line in omissions(store):
+            log.warning("%s", line)
+        return best_hits(store, query, top)
 
 
 def best_hits(store: IndexStore, query: np.ndarray, top: int) -> list[Hit]:
@@ -60,7 +71,7 @@ def best_hits(store: IndexStore, query: np.ndarray, top: int) -> list[Hit]:
         for row in candidates.tolist():
             if len(hits) < top and similarity[row] > -np.inf:
                 source = store.source(int(rows["source"][row]))
-                members = [row] if rows["frame"][row] == STILL else _sighting(row, source, rows, embeddings, similarity)
+                members = [row] if rows["frame"][row] == STILL else _sighting(row, source, store, similarity)
                 hits.append(_hit(source, rows[members], float(similarity[row])))
                 similarity[members] = -np.inf
     return hits
@@ -71,9 +82,27 @@ def _rows_of(source: Source, rows: np.ndarray) -> np.ndarray:
     return first + np.flatnonzero(rows["source"][first : source.end_row or 0] == source.id)
 
 
-def _sighting(seed: int, source: Source, rows: np.ndarray, embeddings: np.ndarray, similarity: np.ndarray) -> list[int]:
-    """Follows a person from row `seed` both ways in time, through the rows that no better hit has taken."""
+def stretch_rows(store: IndexStore, source: Source, frame: int) -> np.ndarray:
+    """A video's rows that no gap in the recording separates from `frame`."""
+    rows = store.arrays()[0]
     own = _rows_of(source, rows)
+    frames = rows["frame"][own]
+    starts = store.stretches(source.id) or _guessed_stretches(frames, rows["seconds"][own])
+    return own[np.searchsorted(starts, frames, "right") == np.searchsorted(starts, frame, "right")]
+
+
+def _guessed_stretches(frames: np.ndarray, seconds: np.ndarray) -> list[int]:
+    """For a video that was indexed without them: a gap is where the rows' times outrun their usual pace."""
+    counts, steps = np.diff(frames), np.diff(seconds)
+    paces = np.sort(steps[counts > 0] / counts[counts > 0])
+    pace = min(paces[(len(paces) - 1) // 2], _MAX_GAP_SECONDS) if len(paces) else 0
+    return frames[1:][steps - counts * pace > _MAX_GAP_SECONDS].tolist()
+
+
+def _sighting(seed: int, source: Source, store: IndexStore, similarity: np.ndarray) -> list[int]:
+    """Follows a person from row `seed` both ways in time, through the rows that no better hit has taken."""
+    rows, embeddings = store.arrays()
+    own = stretch_rows(store, source, rows["frame"][seed])
     frames = rows["frame"][own]
     starts = np.flatnonzero(np.diff(frames, prepend=STILL))  # of each frame that has detections
     bounds, numbers, times = (

@@ -1,0 +1,50 @@
+"""Claiming, locking and starting the folder of an index, without touching anything that psjax did not write."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from input_pipeline.errors import InputError
+from psjax.inference.index_model import check_same_model, copy_model
+from psjax.inference.index_store import IndexStore, begin_index, create_index, read_header
+from psjax.models.reid import ReidModel
+from psjax.models.search import SearchModel
+from psjax.runs.outputs import check_folder
+
+_CONTENTS = ("model", "catalogue.sqlite*", "rows.*.bin", "embeddings.*.bin")
+
+
+def check_index_folder(folder: Path) -> None:
+    """Refuses all but an index, a new or empty folder, and what a start that was interrupted left."""
+    if (folder / "config.json").exists():
+        raise InputError(f"{folder} is a run. Choose a new or empty folder for --out.")
+    check_folder(folder, "index.json", ["embedding_size"], _CONTENTS, "--out")
+    if folder.exists() and not (folder / "index.json").exists() and not all(map(_precedes_header, folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an index. Choose a new or empty folder for --out.")
+
+
+def _precedes_header(path: Path) -> bool:
+    return path.name == ".index.json.partial" or (path.name == ".lock" and not path.lstat().st_size)
+
+
+@contextlib.contextmanager
+def opened_for_adding(folder: Path, model: SearchModel | ReidModel, run: str) -> Iterator[IndexStore]:
+    """The index in a checked folder, locked, and made first if need be."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from error
+    with lock:
+        if read_header(folder) is None:
+            begin_index(folder, model.embedding_size)
+            if (folder / "model").exists():  # an interrupted start's, which may be half made or another model
+                shutil.rmtree(folder / "model")
+            copy_model(model, run, folder)
+            create_index(folder, model.embedding_size)
+        check_same_model(model, run, folder)
+        with IndexStore(folder) as store:
+            yield store
