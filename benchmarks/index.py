@@ -1,24 +1,33 @@
-"""A query against a million detections, and indexing memory against a video's length.
+"""A query against a million detections, a report against its hit's time, and indexing memory against length.
 
-python -m benchmarks.index [--run runs/demo]
+python -m benchmarks.index [--run runs/demo] [--only query|report|indexing]
 """
 
 import argparse
+import functools
+import importlib
+import io
 import multiprocessing
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from benchmarks.measuring import best_times, hardware, peak_gigabytes, seconds
 from input_pipeline.demo.cameras import STYLES, Camera
 from input_pipeline.demo.scenes import write_sequence
-from psjax.inference.index_store import IndexStore, create_index
+from input_pipeline.media.images import encode
+from input_pipeline.media.video import Video
+from psjax.inference.index_store import IndexStore, create_index, file_version
 from psjax.inference.indexing import build_index
+from psjax.inference.report import write_report
 from psjax.inference.searching import best_hits
 
 _VIDEOS, _FRAMES, _PEOPLE, _SIZE, _FRAMES_IN_VIEW = 100, 1000, 10, 256, 50
+_RATE, _GROUP, _HOUR = 25, 50, 90_000  # frames: in a second, between key frames, and in an hour
 
 
 def time_query(folder: Path) -> None:
@@ -49,6 +58,50 @@ def time_query(folder: Path) -> None:
     print(f"with opening and mapping the index: {cold * 1e3:.0f} ms, {cold / bare:.2f} times that")
 
 
+def _write_hour(path: Path) -> None:
+    """640x360 H.264: one encoded group of pictures, again and again."""
+    av: Any = importlib.import_module("av")  # the other measurements run without it
+    clip, pattern = io.BytesIO(), np.random.default_rng(0).integers(256, size=(9, 16, 3), dtype=np.uint8)
+    with av.open(clip, "w", "mp4") as file:
+        stream = file.add_stream("libx264", _RATE, width=640, height=360)
+        for frame in range(_GROUP):
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(pattern.repeat(40, 0).repeat(40, 1), frame, 1))))
+        file.mux(stream.encode())
+    clip.seek(0)
+    with av.open(clip, "r") as source, av.open(str(path), "w") as file:
+        stream = file.add_stream_from_template(source.streams.video[0])
+        group = [(bytes(p), p.pts, p.dts, p.duration, p.is_keyframe) for p in source.demux(video=0) if p.size]
+        for first in range(0, _HOUR, _GROUP):
+            for data, pts, dts, duration, is_key in group:
+                packet = av.Packet(data)
+                packet.stream, packet.time_base, packet.is_keyframe = stream, source.streams.video[0].time_base, is_key
+                packet.pts, packet.dts, packet.duration = pts + first * duration, dts + first * duration, duration
+                file.mux(packet)
+
+
+def time_report(folder: Path) -> None:
+    """The two hits lie equally far behind a key frame."""
+    query, numbers = folder / "query.jpg", (_GROUP // 2, _HOUR - _GROUP // 2)
+    query.write_bytes(encode(np.zeros((128, 64, 3), np.uint8)))
+    for suffix in ("mp4", "ts"):
+        path, index = folder / f"hour.{suffix}", folder / suffix
+        _write_hour(path)
+        index.mkdir()
+        create_index(index, 2)
+        with IndexStore(index) as store:
+            video, source = Video(path), store.begin_source(path, file_version(path), 5).id
+            for (number, at, _), embedding in zip(video.frames(numbers), np.eye(2), strict=True):
+                store.append(source, number, at, np.array([[40, 40, 120, 240]]), np.ones(1), embedding[None])
+                store.note_place(source, video.stretch, video.key_frame)
+            store.finish(source)
+            store.commit()
+            hits = [best_hits(store, embedding, 1) for embedding in np.eye(2)]
+        reports = [functools.partial(write_report, folder / "r.html", index, query, None, hit) for hit in hits]
+        start, end = best_times(reports, 7)
+        assert 'class="scene"' in (folder / "r.html").read_text()
+        print(f"a report from an hour of .{suffix}: {start * 1e3:.0f} ms at its start, {end * 1e3:.0f} ms at its end")
+
+
 def _index(run: Path, video: Path, out: Path) -> tuple[float, float]:
     return seconds(lambda: build_index(run, [video], out, stride=1)), peak_gigabytes()
 
@@ -68,11 +121,17 @@ def measure_indexing(run: Path, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--run", type=Path, default=Path("runs/demo"), help="a search run to index with")
-    run = parser.parse_args().run
+    parser.add_argument("--only", choices=("query", "report", "indexing"))
+    options = parser.parse_args()
+    parts: dict[str, Callable[[Path], None]] = {
+        "query": time_query,
+        "report": time_report,
+        "indexing": functools.partial(measure_indexing, options.run),
+    }
     print(hardware())
     with tempfile.TemporaryDirectory() as folder:
-        time_query(Path(folder))
-        measure_indexing(run, Path(folder))
+        for name in [options.only] if options.only else parts:
+            parts[name](Path(folder))
 
 
 if __name__ == "__main__":
