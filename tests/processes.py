@@ -16,6 +16,7 @@ def _train(arguments, environment, devices, pipe):
     from psjax.main import main
 
     os.environ.update(environment)
+    jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", devices)
     for descriptor in (1, 2):
         os.dup2(pipe.fileno(), descriptor)

@@ -16,7 +16,8 @@ from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.data import load_data
 from psjax.runs import checkpoints
 from psjax.training.step import Stepper
-from tests.helpers import assert_trees_equal, finish, start_python, stored_state, tiny_config, train_arguments
+from tests.helpers import assert_trees_equal, finish, stored_state, tiny_config, train_arguments
+from tests.processes import Training
 
 pytestmark = pytest.mark.usefixtures("in_world")
 
@@ -50,9 +51,7 @@ def test_four_devices_continue_one_devices_checkpoint_to_the_same_end(request, t
     run = shutil.copytree(
         expected, tmp_path / "run", ignore=shutil.ignore_patterns("events*", str(checkpoints.steps(expected)[-1]))
     )
-    finish(
-        start_python("-m", "psjax.main", *train_arguments(recipe, run), JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4")
-    )
+    finish(Training(train_arguments(recipe, run), devices=4))
     assert_same_run(run, expected)
 
 
@@ -63,13 +62,12 @@ def test_two_processes_train_as_one(request, tmp_path, recipe):
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     cluster = {
-        "JAX_PLATFORMS": "cpu",
         "JAX_COORDINATOR_ADDRESS": address,
         "JAX_COORDINATOR_BIND_ADDRESS": address,
         "JAX_NUM_PROCESSES": "2",
     }
-    arguments = ["-m", "psjax.main", "--distributed", *train_arguments(recipe, tmp_path)]
-    processes = [start_python(*arguments, **cluster, JAX_PROCESS_ID=str(i)) for i in range(2)]
+    arguments = ["--distributed", *train_arguments(recipe, tmp_path)]
+    processes = [Training(arguments, **cluster, JAX_PROCESS_ID=str(i)) for i in range(2)]
     try:
         for process in processes:
             finish(process)

@@ -36,13 +36,13 @@ def stand_in(monkeypatch):
 
     def describe(_, frames):
         for frame in frames:
-            yield np.array([[0, 0, *frame.size[::-1]]]), np.array([0.5 + frame.number / 1000]), PERSON[None]
+            yield np.array([[0, 0, *frame.image.shape[1::-1]]]), np.array([0.5 + frame.number / 1000]), PERSON[None]
 
     def copy_model(_, run, index):
         (index / "model").mkdir(exist_ok=True)
         (index / "model" / run).touch()
 
-    monkeypatch.setattr(indexing, "load", lambda _: SimpleNamespace(embedding_size=2))
+    monkeypatch.setattr(indexing, "load", lambda _: SimpleNamespace(embedding_size=2, finds_people=True))
     monkeypatch.setattr(indexing, "_describe", describe)
     monkeypatch.setattr(index_folder, "copy_model", copy_model)
     monkeypatch.setattr(index_folder, "check_same_model", lambda *_: None)

@@ -13,6 +13,7 @@ from input_pipeline.media.video import Video
 from psjax import InputError
 from psjax.cli import main
 from psjax.models import search as search_model
+from psjax.runs.outputs import EXPORT, EXPORT_MANUAL, check_output
 from tests.helpers import ROOT, assert_trees_equal, finish, start_python, stored_state, unit
 
 
@@ -89,6 +90,7 @@ def test_the_documented_orbax_snippet_restores_the_model(search_run, model, tmp_
 def test_an_export_reproduces_the_model_by_its_stated_preprocessing(request, tmp_path, frame, recipe):
     run = request.getfixturevalue(f"{recipe}_run")
     assert main(["export", str(run), "--out", f"{tmp_path}/model.jax"]) == 0
+    check_output(tmp_path / "model.jax", EXPORT), check_output(tmp_path / "model.jax.json", EXPORT_MANUAL)  # its own
     assert "RGB" in json.loads((tmp_path / "model.jax.json").read_text())["preprocessing"]
     call, model = (jax.export.deserialize(bytearray((tmp_path / "model.jax").read_bytes())).call, psjax.load(run))
     if recipe == "reid":

@@ -27,6 +27,7 @@ from tests.helpers import (
     tiny_config,
     train_arguments,
 )
+from tests.processes import Training
 
 pytestmark = pytest.mark.usefixtures("in_world")
 
@@ -37,7 +38,7 @@ def copied_run(search_run, tmp_path):
 
 
 def start_and_wait_for(line, recipe, workdir):
-    process = start_python("-m", "psjax.main", *train_arguments(recipe, workdir))
+    process = Training(train_arguments(recipe, workdir))
     assert any(line in seen for seen in process.stdout)
     return process
 
@@ -60,8 +61,8 @@ def test_a_signal_saves_and_the_same_command_ends_bit_for_bit(request, tmp_path,
 def test_kills_in_every_phase_lose_nothing(reid_run, tmp_path, tmp_path_factory, monkeypatch, rng):
     monkeypatch.setenv("PSJAX_CACHE", str(cache := tmp_path_factory.mktemp("cache")))
     process = start_and_wait_for("eval market1501", "reid", tmp_path)
-    while process.poll() is None and not any(cache.glob("datasets/*/*/incomplete*")):
-        pass
+    while process.returncode is None and not any(cache.glob("datasets/.*.psjax-draft-*/*/incomplete*")):
+        time.sleep(0.002)
     process.kill()  # while data is prepared
     finish(process, -signal.SIGKILL)
     # While a checkpoint is written, between the stages, after clustering, and before the scores.
@@ -130,9 +131,7 @@ def test_changed_training_data_is_refused(copied_run, world, tmp_path, monkeypat
 
 def test_two_trainings_cannot_share_a_workdir(copied_run):
     with filelock.FileLock(copied_run / ".lock"):
-        assert "Another process is training" in finish(
-            start_python("-m", "psjax.main", *train_arguments("search", copied_run)), 2
-        )
+        assert "Another process is training" in finish(Training(train_arguments("search", copied_run)), 2)
 
 
 def test_a_non_finite_step_changes_nothing(search_run):

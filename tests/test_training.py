@@ -13,10 +13,12 @@ from input_pipeline.batches.prepared import PreparedScene
 from input_pipeline.demo.scenes import HEIGHT, WIDTH
 from psjax import cli
 from psjax.main import main
+from psjax.recipes.catalogue import RECIPES
+from psjax.recipes.data import load_data
 from psjax.recipes.search.adapt import pseudo_labelled
 from psjax.runs import checkpoints
 from psjax.training.step import Stepper
-from tests.helpers import assert_trees_equal, stored_state, train_arguments
+from tests.helpers import assert_trees_equal, stored_state, tiny_config, train_arguments
 
 pytestmark = pytest.mark.usefixtures("in_world")
 
@@ -30,7 +32,16 @@ def test_a_search_run_holds_what_the_docs_say(search_run, tmp_path, capsys):
     assert (search_run / "matches.png").is_file()
     assert json.loads((search_run / "config.json").read_text())["format_version"] == 1
     metrics = json.loads((search_run / "metrics.json").read_text())["jta:scenes"]
-    assert list(metrics) == ["mAP", "top1", "top5", "top10", "detection_ap", "detection_recall", "scored_queries", "skipped_queries"]
+    assert list(metrics) == [
+        "mAP",
+        "top1",
+        "top5",
+        "top10",
+        "detection_ap",
+        "detection_recall",
+        "scored_queries",
+        "skipped_queries",
+    ]
     capsys.readouterr()
     options = ["--dataset", "jta:scenes", "--json"]
     for command in (
@@ -63,6 +74,10 @@ def test_init_from_starts_at_that_run_and_a_frozen_stem_stays(search_run, tmp_pa
     [
         ("search", {"backbone__width": 8}, "does not fit"),
         ("search", {"backbone__depth": 18}, "does not fit"),
+        ("search", {"detector__anchor_sizes": "24,48"}, "detector.anchor_sizes is (20, 36) there and (24, 48) here"),
+        ("search", {"detector__roi_size": "6,2"}, "detector.roi_size is (4, 2) there"),
+        ("search", {"domain__norm": "instance"}, "domain.norm is 'guided' there"),
+        ("adapt", {"detector__anchor_ratios": "2"}, "detector.anchor_ratios is (2.5,) there"),
         ("reid", {}, "holds a SearchNetwork"),
     ],
 )
@@ -106,28 +121,41 @@ def test_renaming_the_targets_identities_changes_nothing_and_new_clusters_recomp
     )
     assert_trees_equal(stored_state(tmp_path / "run"), stored_state(reid_run))
     counts = re.findall(r"(\d+) clusters, (\d+) outliers", capsys.readouterr().err)
-    assert len(counts) == 2 and len(traces) == 2  # one for each stage
+    assert len(set(counts)) == len(counts) == 2 and len(traces) == 2  # one for each stage
 
 
-def test_stage_2_can_start_from_a_finished_stage_1(tmp_path, reid_run):
-    assert main(train_arguments("reid", tmp_path / "first", adapt__epochs=0, data__target="", data__eval="")) == 0
-    assert (
-        main(
-            train_arguments(
-                "reid", tmp_path / "second", pretrain__epochs=0, init_from=tmp_path / "first", data__eval=""
-            )
-        )
-        == 0
-    )
-    assert_trees_equal(learner(tmp_path / "second"), learner(reid_run))
-
-
-def test_too_few_clusters_name_the_setting(reid_run, tmp_path, capsys):
-    arguments = train_arguments(
-        "reid", tmp_path, pretrain__epochs=0, init_from=reid_run, clustering__eps=0.001, data__eval=""
-    )
-    assert main(arguments) == 2
+def test_stage_2_starts_from_a_finished_stage_1_in_its_workdir_after_an_errors_advice_or_in_another(
+    tmp_path, reid_run, capsys
+):
+    first, second = tmp_path / "first", tmp_path / "second"
+    assert main(train_arguments("reid", first, clustering__eps=0.001, data__eval="")) == 2
     assert "raise clustering.eps" in capsys.readouterr().err
+    assert main(train_arguments("reid", second, pretrain__epochs=0, init_from=first, norm="ibn")) == 2
+    assert "norm is 'dsbn' there and 'ibn' here" in capsys.readouterr().err
+    assert main(train_arguments("reid", second, pretrain__epochs=0, init_from=first, data__eval="")) == 0
+    assert_trees_equal(learner(second), learner(reid_run))
+
+    assert main(train_arguments("reid", first, seed=1, data__eval="")) == 2
+    assert main(train_arguments("reid", first, data__eval="")) == 0
+    assert "from step 4" in capsys.readouterr().err
+    assert_trees_equal(stored_state(first), stored_state(reid_run))
+    assert main(train_arguments("reid", first, clustering__eps=0.5)) == 2
+
+
+@pytest.mark.parametrize(("recipe", "earlier"), [("search", "adapt"), ("adapt", "adapt"), ("reid", "reid")])
+def test_any_run_even_a_saved_model_can_be_init_from(request, tmp_path, recipe, earlier):
+    model = psjax.load(request.getfixturevalue(f"{earlier}_run"))
+    psjax.save(model, tmp_path)
+    config = tiny_config(recipe, init_from=tmp_path)
+    method = RECIPES[config.recipe]
+    method.resolve(config, None)
+    origin = method.starting_point(config)
+    stage = method.stages(config, origin[0], load_data(config))[0]
+    start = stage.models(stage.start(origin))[0]
+    branches = slice(0, 1) if recipe != "reid" else slice(1, None)  # stage 1 gives the target its sources' mean
+    for name in ("scale", "gate"):
+        assert_trees_equal(*(each.variables["params"]["backbone"]["bn1"][name][branches] for each in (start, model)))
+    assert start.preprocessing == model.preprocessing
 
 
 def test_an_adapted_run_is_an_ordinary_run(adapt_run, capsys):

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import logging
 from argparse import Namespace
-from pathlib import Path
 
 import psjax
 from input_pipeline import inspection
@@ -14,7 +13,7 @@ from input_pipeline.media.images import read_image
 from input_pipeline.text import printable
 from psjax.evaluation.predictions import load_predictions, save_predictions
 from psjax.evaluation.scoring import Protocol, format_metrics
-from psjax.runs.outputs import PREDICTIONS, check_output
+from psjax.runs.outputs import PICTURE, PREDICTIONS, REPORT, check_output, write_picture
 
 SOME_FILES_FAILED = 1
 
@@ -22,8 +21,6 @@ log = logging.getLogger(__name__)
 
 
 def inspect(options: Namespace) -> None:
-    from psjax.runs.outputs import PICTURE, check_output, write_picture
-
     dataset = Dataset.parse(options.dataset)
     if options.draw:
         check_output(options.draw, PICTURE)
@@ -100,10 +97,9 @@ def index(options: Namespace) -> int:
 
 def search(options: Namespace) -> None:
     from psjax.inference import presenting, report, searching
-    from psjax.runs import outputs
 
     if options.report:
-        outputs.check_output(options.report, outputs.REPORT)
+        check_output(options.report, REPORT)
     hits = searching.search(options.index, read_image(options.query), options.box, options.top)
     print(json.dumps([dataclasses.asdict(hit) for hit in hits]) if options.json else presenting.table(hits))
     if options.report:
@@ -126,12 +122,3 @@ def _protocol(options: Namespace) -> Protocol:
 
 def _print_metrics(metrics: dict[str, float], options: Namespace) -> None:
     print(json.dumps(metrics) if options.json else format_metrics(metrics))
-
-
-def _check_output(path: Path | None, *suffixes: str) -> None:
-    """Before the long work. The suffix guards against overwriting an input by a slip."""
-    if path is None:
-        return
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        raise InputError(f"{path}: name a file that ends in {suffixes[0]}.")
-    path.parent.mkdir(parents=True, exist_ok=True)

@@ -10,8 +10,7 @@ import filelock
 from input_pipeline.errors import InputError
 from psjax.inference.index_model import check_same_model, copy_model
 from psjax.inference.index_store import IndexStore, begin_index, create_index, read_header
-from psjax.models.reid import ReidModel
-from psjax.models.search import SearchModel
+from psjax.models.model import Model
 from psjax.runs.outputs import check_folder
 
 _CONTENTS = ("model", "catalogue.sqlite*", "rows.*.bin", "embeddings.*.bin")
@@ -31,7 +30,7 @@ def _precedes_header(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def opened_for_adding(folder: Path, model: SearchModel | ReidModel, run: str) -> Iterator[IndexStore]:
+def opened_for_adding(folder: Path, model: Model, run: str) -> Iterator[IndexStore]:
     """The index in a checked folder, locked, and made first if need be."""
     folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -5,14 +5,12 @@ from pathlib import Path
 from input_pipeline.errors import InputError
 from psjax.models.loading import load, save
 from psjax.models.model import Model
-from psjax.runs import checkpoints
 from psjax.runs.config import read_config
 
 
 def copy_model(model: Model, run: str, index: Path) -> None:
     """Stores the model that `run` names in a new index."""
-    if not checkpoints.steps(index / "model"):
-        save(model, index / "model", read_config(Path(run).expanduser()))
+    save(model, index / "model", read_config(Path(run).expanduser()))
 
 
 def check_same_model(model: Model, run: str, index: Path) -> None:

@@ -17,15 +17,14 @@ import numpy as np
 from input_pipeline.errors import InputError
 from input_pipeline.media.demuxing import KeyFrame
 from input_pipeline.media.footage_files import FootageFiles, by_kind, find_footage, is_video
-from input_pipeline.media.images import read_image, resize_crop
+from input_pipeline.media.images import read_image
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import ordered_map, prefetched, progress
 from psjax.inference import DEFAULT_STRIDE
 from psjax.inference.index_folder import check_index_folder, opened_for_adding
 from psjax.inference.index_store import STILL, IndexStore, Source, explaining_failed_writes, file_version
 from psjax.models.loading import load
-from psjax.models.reid import ReidModel
-from psjax.models.search import SearchModel
+from psjax.models.model import Model
 
 _SECONDS_BETWEEN_COMMITS = 2
 _CROPS_AT_ONCE = 64
@@ -50,7 +49,6 @@ class _Frame(NamedTuple):
     number: int
     seconds: float
     image: np.ndarray
-    size: tuple[int, ...]  # before any resizing
     stretch: int = 0
     key_frame: KeyFrame | None = None
 
@@ -84,7 +82,7 @@ def build_index(
         work = list(_outstanding(store, footage.files, stride, summary))
         store.commit()  # so that a search knows at once what is still to come
         events = prefetched(_decode(work, model))
-        at_once = jax.local_device_count() * (_CROPS_AT_ONCE if isinstance(model, ReidModel) else 1)
+        at_once = jax.local_device_count() * (1 if model.finds_people else _CROPS_AT_ONCE)
         last_commit = time.monotonic()
         with progress(None, "Indexing", sum(map(_frames_left, work)), unit="frame") as bar:
             while True:
@@ -165,22 +163,21 @@ def _frames_left(source: Source) -> int:
         return 0
 
 
-def _decode(work: Sequence[Source], model: SearchModel | ReidModel) -> Iterator[_Frame | _End]:
+def _decode(work: Sequence[Source], model: Model) -> Iterator[_Frame | _End]:
     def still(source: Source) -> list[_Frame | _End]:
         try:
             image = read_image(source.path)
         except InputError as error:
             return [_End(source, str(error), finished=False)]
-        fitted = resize_crop(image, model.crop_size) if isinstance(model, ReidModel) else image
-        return [_Frame(source, STILL, 0, fitted, image.shape[:2]), _End(source)]
+        return [_Frame(source, STILL, 0, image), _End(source)]
 
     def video(source: Source) -> Iterator[_Frame | _End]:
         try:
-            if isinstance(model, ReidModel):
+            if not model.finds_people:
                 raise InputError(f"{source.path}: a re-ID run cannot find people in a video. Use a search run.")
             reader = Video(source.path)
             for number, seconds, image in reader.frames(_wanted_frames(source)):
-                yield _Frame(source, number, seconds, image, image.shape[:2], reader.stretch, reader.key_frame)
+                yield _Frame(source, number, seconds, image, reader.stretch, reader.key_frame)
             yield _End(source, reader.problem())
         except InputError as error:
             yield _End(source, str(error), finished=False)
@@ -201,13 +198,11 @@ def _take_frames(events: Iterator[_Frame | _End], count: int) -> list[_Frame | _
     return chunk
 
 
-def _describe(model: SearchModel | ReidModel, frames: Sequence[_Frame]) -> Iterator[tuple[np.ndarray, ...]]:
-    """Each frame's boxes, scores and embeddings. A crop is one detection."""
-    images = [frame.image for frame in frames]
-    if isinstance(model, SearchModel):
-        return ((found.boxes, found.scores, found.embeddings) for found in model.detect_all(images))
-    pairs = zip(frames, model.embed(images), strict=True)
-    return ((np.array([[0, 0, *frame.size[::-1]]]), np.ones(1), embedding[None]) for frame, embedding in pairs)
+def _describe(model: Model, frames: Sequence[_Frame]) -> Iterator[tuple[np.ndarray, ...]]:
+    """Each frame's boxes, scores and embeddings."""
+    return (
+        (found.boxes, found.scores, found.embeddings) for found in model.detect_all(frame.image for frame in frames)
+    )
 
 
 def _store(

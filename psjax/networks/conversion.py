@@ -49,7 +49,7 @@ def convert(old: Variables, new: Variables, origins: Sequence[Sequence[int]]) ->
         module = path[1:-1]
         is_norm = ("batch_stats", *module, "mean") in result
         if path[0] == "agent_nodes" or (is_norm and path[-1] in (*_BRANCHED, "gate")):
-            chosen = (list(branches) if len(value) > 1 else [0] for branches in origins[: len(fresh)])
+            chosen = (list(branches) if len(value) > 1 else [0] for branches in origins[: fresh.shape[0]])
             value = np.stack([value[branches].mean(0) for branches in chosen])
         gate = ("params", *module, "gate")
         if path[-1] in ("scale", "bias") and gate in result and gate not in source:

@@ -1,7 +1,7 @@
 """Checking and preparing every dataset of a config, before training starts."""
 
-import itertools
 import dataclasses
+import itertools
 import logging
 from typing import Any
 

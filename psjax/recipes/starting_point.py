@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +44,19 @@ def source_names(config: ConfigDict) -> list[str]:
     return [str(dataset) for dataset in parse_datasets(config.data.train)]
 
 
-def random_variables(network: Any, seed: int) -> Variables:
+def random_variables(network: Any, seed: int, replaced: Container[tuple[str, ...]] = ()) -> Variables:
+    """Those at the `replaced` paths are left as shapes: drawing them is most of what there is to compile."""
     images, layout = np.zeros((1, 64, 64, 3), np.uint8), Layout(extents=np.array([[64, 64]]))  # type: ignore[arg-type]
+    shapes = {}
+
+    def initialise(key: jax.Array) -> dict[tuple[str, ...], jax.Array]:
+        flat = traverse_util.flatten_dict(network.init(key, images, layout))
+        shapes.update({path: jax.ShapeDtypeStruct(value.shape, value.dtype) for path, value in flat.items()})
+        return {path: value for path, value in flat.items() if path not in replaced}
+
     # The rbg generator compiles several times faster than the default one.
-    return jax.device_get(jax.jit(lambda key: network.init(key, images, layout))(jax.random.key(seed, impl="rbg")))
+    drawn = jax.device_get(jax.jit(initialise)(jax.random.key(seed, impl="rbg")))
+    return traverse_util.unflatten_dict(shapes | drawn)
 
 
 def pretrained_variables(config: ConfigDict, network: Any, seed: int) -> Variables:
@@ -83,7 +92,9 @@ def require_same(earlier: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
 def converted(model: Model, network: Any, sources: Sequence[str], seed: int) -> Model:
     """The model in another network, computing what it did. A source that it has no branch for gets its branch 0."""
     origins = [[0], *([model.branch_of(name)] for name in sources)]
-    variables = convert(model.variables, random_variables(network, seed), origins)
+    variables = convert(
+        model.variables, random_variables(network, seed, traverse_util.flatten_dict(model.variables)), origins
+    )
     if _has_mdif(model.variables) and not _has_mdif(variables):
         log.info("The earlier run's MDIF is left out: this stage has none.")
     extras = {name: tree for name, tree in model.variables.items() if name not in NETWORK_COLLECTIONS}
