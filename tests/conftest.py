@@ -1,7 +1,10 @@
 import contextlib
+import importlib.metadata
 import os
+import shutil
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 # Before JAX loads, and inherited by the other workers: they share the cache, the datasets and the trained runs.
 if "PYTEST_XDIST_WORKER" not in os.environ:
@@ -11,7 +14,10 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_SHARED.name}/compiled")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     # The tests' programs are tiny, so compiling them fast matters more than running them fast.
-    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 " + os.environ.get("XLA_FLAGS", "")
+    _QUICK = "--xla_backend_optimization_level=0"
+    if importlib.metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not know is fatal
+        _QUICK += " --xla_cpu_use_fusion_emitters=false"
+    os.environ["XLA_FLAGS"] = f"{_QUICK} {os.environ.get('XLA_FLAGS', '')}"
     os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 
 import filelock
@@ -80,3 +86,31 @@ def reid_run(world):
 @pytest.fixture(scope="session")
 def adapt_run(world, search_run):
     return _trained(world, "adapt")
+
+
+@pytest.fixture(scope="session")
+def released():
+    """The folder of released/format_1.tar.xz, to read and not to change."""
+    folder, archive = (
+        Path(os.environ["PSJAX_TESTS_FOLDER"], "released"),
+        Path(__file__).parent / "released/format_1.tar.xz",
+    )
+    return made_once(folder, lambda: shutil.unpack_archive(archive, folder, filter="data"))
+
+
+def pytest_collection_modifyitems(items):
+    """Each worker starts on a different run, so that neither waits for the other's, and ends on the quick tests."""
+
+    def needs(item):
+        names = {*item.fixturenames, *map(str, getattr(item, "callspec", SimpleNamespace(params={})).params.values())}
+        return (
+            "reid"
+            if names & {"reid", "reid_run"}
+            else "search"
+            if names & {"search", "adapt", "search_run", "adapt_run"}
+            else ""
+        )
+
+    reid, search, quick = ([item for item in items if needs(item) == name] for name in ("reid", "search", ""))
+    half = len(items) // 2 - len(search)
+    items[:] = search + quick[: max(half, 0)] + reid + quick[max(half, 0) :]

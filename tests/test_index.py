@@ -22,6 +22,12 @@ AWKWARD = "<img src=x onerror=alert(1)> & 街 'a'.PNG"
 
 
 @pytest.fixture
+def finder(released):
+    """A stored run that finds several people in every picture here; six steps of training may not give one."""
+    return released / "search"
+
+
+@pytest.fixture
 def footage(world, tmp_path):
     folder = tmp_path / "my footage"
     native.picture(folder / AWKWARD, (192, 320))
@@ -41,28 +47,28 @@ def content(index):
         )
 
 
-def test_an_index_holds_what_detect_finds(search_run, footage, tmp_path):
-    summary = build_index(search_run, [footage], tmp_path / "index")
+def test_an_index_holds_what_detect_finds(finder, footage, tmp_path):
+    summary = build_index(finder, [footage], tmp_path / "index")
     assert (summary.indexed, summary.frames, summary.failures) == (3, 6, [])
-    found = psjax.load(search_run).detect(next(Video(footage / "видео.MP4").frames([10]))[2])
+    found = psjax.load(finder).detect(next(Video(footage / "видео.MP4").frames([10]))[2])
     expected = sorted(zip(found.boxes.tolist(), found.embeddings.tolist(), strict=True))
     assert expected and [row[2:] for row in content(tmp_path / "index") if row[1] == 10] == expected
 
 
-def test_indexing_again_adds_only_what_is_new_or_changed(search_run, footage, tmp_path):
-    build_index(search_run, [footage], tmp_path / "index")
-    assert build_index(search_run, [footage], tmp_path / "index").frames == 0
+def test_indexing_again_adds_only_what_is_new_or_changed(finder, footage, tmp_path):
+    build_index(finder, [footage], tmp_path / "index")
+    assert build_index(finder, [footage], tmp_path / "index").frames == 0
     native.picture(footage / "deeper/b.jpg", (192, 320), seed=2)
     native.picture(footage / "c.jpg", (192, 320), seed=3)
-    summary = build_index(search_run, [footage, footage / "c.jpg"], tmp_path / "index")
+    summary = build_index(finder, [footage, footage / "c.jpg"], tmp_path / "index")
     assert (summary.indexed, summary.unchanged, summary.frames) == (2, 2, 2)
-    build_index(search_run, [footage], tmp_path / "fresh")
+    build_index(finder, [footage], tmp_path / "fresh")
     assert content(tmp_path / "index") == content(tmp_path / "fresh")
     assert search(tmp_path / "index", footage / "c.jpg") == search(tmp_path / "fresh", footage / "c.jpg")
 
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
-def test_an_interrupted_index_keeps_what_it_had(search_run, footage, tmp_path, monkeypatch, stop):
+def test_an_interrupted_index_keeps_what_it_had(finder, footage, tmp_path, monkeypatch, stop):
     describe = indexing._describe
 
     def stopping(model, frames):
@@ -73,15 +79,15 @@ def test_an_interrupted_index_keeps_what_it_had(search_run, footage, tmp_path, m
     with monkeypatch.context() as patch, pytest.raises(stop):
         patch.setattr(indexing, "_describe", stopping)
         patch.setattr(indexing, "_SECONDS_BETWEEN_COMMITS", 999 if stop is KeyboardInterrupt else -1)
-        build_index(search_run, [footage], tmp_path / "index")
+        build_index(finder, [footage], tmp_path / "index")
     with (tmp_path / "index/embeddings.0.bin").open("ab") as file:
         file.write(b"half a commit")
-    assert build_index(search_run, [footage], tmp_path / "index").frames == 2
-    build_index(search_run, [footage], tmp_path / "fresh")
+    assert build_index(finder, [footage], tmp_path / "index").frames == 2
+    build_index(finder, [footage], tmp_path / "fresh")
     assert content(tmp_path / "index") == content(tmp_path / "fresh")
 
 
-def test_unreadable_files_are_named_and_the_rest_indexed(search_run, footage, tmp_path, capsys, rng):
+def test_unreadable_files_are_named_and_the_rest_indexed(finder, footage, tmp_path, capsys, rng):
     writer = cv2.VideoWriter(str(footage / "cut.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (320, 192))
     for _ in range(20):
         writer.write(rng.integers(256, size=(192, 320, 3), dtype=np.uint8))
@@ -90,26 +96,26 @@ def test_unreadable_files_are_named_and_the_rest_indexed(search_run, footage, tm
         data = (footage / source).read_bytes()
         (footage / name).write_bytes(data[: len(data) // 2])
     for _ in range(2):
-        assert main(["index", str(search_run), str(footage), "--out", f"{tmp_path}/index"]) == 1
+        assert main(["index", str(finder), str(footage), "--out", f"{tmp_path}/index"]) == 1
         output = capsys.readouterr()
         assert "3 failed" in output.out and all(f"cut.{suffix}" in output.err for suffix in ("avi", "jpg", "mp4"))
     assert {"cut.avi", "видео.MP4"} <= {row[0] for row in content(tmp_path / "index")}
 
 
-def test_another_model_a_foreign_folder_and_an_unknown_version_are_refused(search_run, reid_run, footage, tmp_path):
-    build_index(search_run, [footage / "deeper"], tmp_path / "index")
+def test_another_model_a_foreign_folder_and_an_unknown_version_are_refused(finder, reid_run, footage, tmp_path):
+    build_index(finder, [footage / "deeper"], tmp_path / "index")
     with pytest.raises(InputError, match="another model"):
         build_index(reid_run, [footage], tmp_path / "index")
     with pytest.raises(InputError, match="is not an index"):
-        build_index(search_run, [footage], footage)
+        build_index(finder, [footage], footage)
     assert build_index(tmp_path / "index/model", [footage], tmp_path / "index").indexed == 2
     (tmp_path / "index/index.json").write_text('{"format_version": 2}')
     with pytest.raises(InputError, match="format version 2"):
         search(tmp_path / "index", footage / AWKWARD)
 
 
-def test_the_report_is_self_contained_and_names_stay_text(search_run, footage, tmp_path, capsys):
-    build_index(search_run, [footage], tmp_path / "index")
+def test_the_report_is_self_contained_and_names_stay_text(finder, footage, tmp_path, capsys):
+    build_index(finder, [footage], tmp_path / "index")
     command = ["search", f"{tmp_path}/index", "--query", str(footage / AWKWARD), "--box", "10,20,60,150", "--top", "4"]
     assert main([*command, "--json", "--report", f"{tmp_path}/r.html"]) == 0
     hits = json.loads(capsys.readouterr().out)

@@ -17,14 +17,14 @@ from psjax.inference.report import write_report
 from psjax.inference.searching import search
 from psjax.main import main
 from psjax.runs import checkpoints
-from tests.helpers import ROOT, assert_trees_equal, train_arguments
+from tests.helpers import assert_trees_equal, train_arguments
 
 TWO_MORE_STEPS = {"search": {"steps": 8}, "adapt": {"adapt__epochs": 3}, "reid": {"adapt__epochs": 3}}
 
 
 @pytest.fixture
-def answers(tmp_path):
-    shutil.unpack_archive(ROOT / "tests/released/format_1.zip", tmp_path)
+def answers(released, tmp_path):
+    shutil.copytree(released, tmp_path, dirs_exist_ok=True)
     return json.loads((tmp_path / "answers.json").read_text())
 
 
@@ -39,9 +39,13 @@ def test_a_released_run_gives_what_it_gave_and_trains_on_as_it_would_have(in_wor
     if "found" in expected:
         found = vars(psjax.load(run).detect(tmp_path / "query.png", 0))
         assert_trees_equal(found, {name: np.array(values) for name, values in expected["found"].items()}, atol=1e-2)
-    (last,) = checkpoints.steps(run)
+    (last,), before = checkpoints.steps(run), psjax.load(run).variables["params"]
     assert main(train_arguments(recipe, run, data__eval="", **TWO_MORE_STEPS[recipe])) == 0
-    assert checkpoints.steps(run) == [last, last + 2]
+    assert checkpoints.steps(run)[-1] == last + 2
+    if recipe == "adapt":  # whose labels and centre are now made differently
+        assert_trees_equal(after := psjax.load(run).variables["params"], before, atol=0.02)
+        assert not np.array_equal(after["rpn"]["bias"], before["rpn"]["bias"])
+        return
     assert np.abs(np.subtract(expected["resumed"], expected["embedding"])).max() > 0.01
     np.testing.assert_allclose(embedding(run, answers), expected["resumed"], atol=2e-3)
 

@@ -1,6 +1,6 @@
-"""Writes format_1.zip. Run it in a checkout of commit 578dbb1, whose modules it uses:
+"""Writes format_1.tar.xz. Run it in a checkout of commit 578dbb1, whose modules it uses:
 
-    PYTHONPATH=. python write_format_1.py format_1.zip
+    PYTHONPATH=. python write_format_1.py format_1
 
 The archive holds a run of each recipe, an index, an export, and that release's answers for query.png.
 """
@@ -82,4 +82,6 @@ if __name__ == "__main__":
         answers = {"box": BOX} | write_runs(out) | {"hits": write_index(out)}
         export_run(out / "reid", out / "reid.jax")
         (out / "answers.json").write_text(json.dumps(answers))
-        shutil.make_archive(archive.with_suffix(""), "zip", out)
+        for note in out.rglob("commit_success.txt"):  # Orbax says where it wrote
+            note.write_text(note.read_text().partition(" to /")[0])
+        shutil.make_archive(archive, "xztar", out)
