@@ -3,12 +3,33 @@
 import numpy as np
 
 
-def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def shared_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Of boxes [..., 4] that broadcast together."""
     sides = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
-    overlap = sides[..., 0] * sides[..., 1]
-    areas = sum((box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1]) for box in (a, b))
-    return overlap / np.maximum(areas - overlap, 1e-12)
+    return sides[..., 0] * sides[..., 1]
+
+
+def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Of boxes [..., 4] that broadcast together."""
+    overlap = shared_area(a, b)
+    return overlap / np.maximum(area(a) + area(b) - overlap, 1e-12)
+
+
+def nested(a: np.ndarray, b: np.ndarray, share: float) -> np.ndarray:
+    """Whether more than `share` of the smaller box lies in the other, for boxes [..., 4] that broadcast together."""
+    return shared_area(a, b) > share * np.minimum(area(a), area(b))
+
+
+def are_parts(boxes: np.ndarray, scores: np.ndarray, confident: float, share: float) -> np.ndarray:
+    """[N], for boxes [N, 4] best first: true for one that lies mostly within a better, confident one, or around it.
+
+    NMS spares a box on someone's legs, or on them and their surroundings.
+    """
+    return np.triu(nested(boxes[:, None], boxes, share), 1)[scores >= confident].any(0)
 
 
 def clip_boxes(boxes: np.ndarray, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from input_pipeline.boxes import iou
+from input_pipeline.boxes import are_parts, iou
 from psjax.models.search import Detections
 
 _SAME_PERSON_IOU = 0.5
@@ -26,16 +26,8 @@ def consensus(plain: Detections, mirrored: Detections, width: int) -> Detections
 
 
 def without_parts(found: Detections, confident: float) -> Detections:
-    """Drops each box that lies mostly within a better, confident one, or around it.
-
-    NMS spares a box on someone's legs, or on them and their surroundings. Kept, it would be taught as a second person
-    or never corrected.
-    """
-    starts, ends = found.boxes[:, :2], found.boxes[:, 2:]
-    shared = np.maximum(np.minimum(ends[:, None], ends) - np.maximum(starts[:, None], starts), 0).prod(-1)
-    areas = (ends - starts).prod(-1)
-    nested = np.triu(shared > _PART_OVERLAP * np.minimum(areas[:, None], areas), 1)
-    return _rows(found, ~nested[found.scores >= confident].any(0))
+    """Drops the parts of confident people. Kept, one would be taught as a second person or never corrected."""
+    return _rows(found, ~are_parts(found.boxes, found.scores, confident, _PART_OVERLAP))
 
 
 def _rows(found: Detections, rows: np.ndarray) -> Detections:
