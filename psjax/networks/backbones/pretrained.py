@@ -1,6 +1,7 @@
-"""ImageNet weights for the ResNet, from safetensors with torchvision's names."""
+"""Public weights: fetching and reading safetensors, and filling Flax variables from tensors with PyTorch's names."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,49 +12,90 @@ from flax import traverse_util
 
 from input_pipeline.errors import InputError
 
-_LEAF_NAMES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
+Weights = dict[str, np.ndarray]
+VariablePath = tuple[str, ...]  # the collection, the modules and the leaf
+
+LEAF_NAMES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
+_FILE = "model.safetensors"
 
 
-def read_weights(source: str, depth: int) -> dict[str, np.ndarray]:
-    """Reads a .safetensors file; the source "imagenet" is torchvision's V1 weights from Hugging Face."""
-    if source == "imagenet":
-        repository = f"timm/resnet{depth}.tv_in1k"
-        try:
-            source = huggingface_hub.hf_hub_download(repository, "model.safetensors")
-        except Exception as error:  # The hub's client raises errors of several libraries.
-            raise InputError(
-                f"Could not download {repository} from Hugging Face ({type(error).__name__}). Fetch its "
-                "model.safetensors another way and pass --config.backbone.weights=FILE."
-            ) from error
+class MisfitError(Exception):
+    """Weights that are not those of the network. The caller knows their file, and what the user can do."""
+
+
+def downloaded(repository: str, fix: str) -> str:
+    """The path of a Hugging Face repository's weights. Once they are in its cache, the network is not asked."""
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, _FILE), str):
+        return cached
     try:
-        return safetensors.numpy.load_file(Path(source).expanduser())
-    except (OSError, safetensors.SafetensorError) as error:
+        return huggingface_hub.hf_hub_download(repository, _FILE)
+    except Exception as error:  # The hub's client raises errors of several libraries.
         raise InputError(
-            f"{source}: cannot be read as safetensors ({error}). backbone.weights must be 'imagenet', '' or a "
-            ".safetensors file with torchvision's ResNet names."
+            f"Could not download {repository} from Hugging Face ({type(error).__name__}). Fetch its "
+            f"{_FILE} another way and {fix}."
         ) from error
 
 
-def with_backbone_weights(variables: dict[str, Any], weights: dict[str, np.ndarray]) -> dict[str, Any]:
-    """Fills every branch of the module named `backbone`. Weights that do not fit exactly are an error."""
+def read_safetensors(path: str, fix: str) -> Weights:
+    try:
+        return safetensors.numpy.load_file(Path(path).expanduser())
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path}: cannot be read as safetensors ({error}). {fix}.") from error
+
+
+def read_weights(source: str, depth: int) -> Weights:
+    """Reads a .safetensors file; the source "imagenet" is torchvision's V1 weights from Hugging Face."""
+    if source == "imagenet":
+        source = downloaded(f"timm/resnet{depth}.tv_in1k", "pass --config.backbone.weights=FILE")
+    return read_safetensors(
+        source, "backbone.weights must be 'imagenet', '' or a .safetensors file with torchvision's ResNet names"
+    )
+
+
+def torchvision_name(path: VariablePath) -> str | None:
+    """The name of a variable of the module `backbone`, or None for one that torchvision's ResNet lacks."""
+    if path[1] != "backbone" or path[-1] not in LEAF_NAMES:
+        return None
+    return re.sub(r"_(?=\d)", ".", ".".join(path[2:-1])) + "." + LEAF_NAMES[path[-1]]
+
+
+def filled(
+    variables: dict[str, Any], weights: Weights, name_of: Callable[[VariablePath], str | None]
+) -> dict[str, Any]:
+    """The variables, of which only shapes are read, with each that has a name replaced by that weight.
+
+    Raises:
+        MisfitError: a weight is missing, has another shape, or has no place and is not a norm's step counter.
+    """
     flat = traverse_util.flatten_dict(variables)
-    unused = {name for name in weights if not name.startswith("fc.") and "num_batches_tracked" not in name}
+    unused = {name for name in weights if "num_batches_tracked" not in name}
     for path, current in flat.items():
-        if path[1] != "backbone" or path[-1] not in _LEAF_NAMES:
+        if (name := name_of(path)) is None:
             continue
-        name = re.sub(r"_(?=\d)", ".", ".".join(path[2:-1])) + "." + _LEAF_NAMES[path[-1]]
-        is_kernel = path[-1] == "kernel"
-        wanted = tuple(current.shape[i] for i in (3, 2, 0, 1)) if is_kernel else current.shape[1:]
-        if name not in weights or weights[name].shape != wanted:
-            found = weights[name].shape if name in weights else "nothing"
-            raise _misfit(f"{name} should have shape {wanted}, and the file has {found}")
-        value = weights[name].transpose(2, 3, 1, 0) if is_kernel else weights[name]
-        flat[path] = np.broadcast_to(value, current.shape).astype(np.float32, order="C")
+        if name not in weights:
+            raise MisfitError(f"the file has no {name}")
+        flat[path] = _in_flax_layout(name, weights[name], current.shape, path[-1])
         unused.remove(name)
     if unused:
-        raise _misfit(f"the network has no place for {min(unused)} and {len(unused) - 1} more")
+        raise MisfitError(f"the network has no place for {min(unused)} and {len(unused) - 1} more")
     return traverse_util.unflatten_dict(flat)
 
 
-def _misfit(reason: str) -> InputError:
-    return InputError(f"backbone.weights do not fit: {reason}. Check backbone.depth and backbone.width.")
+def _in_flax_layout(name: str, value: np.ndarray, shape: tuple[int, ...], leaf: str) -> np.ndarray:
+    """A kernel has its outputs last, and may be a 1x1 convolution's in a dense layer. A norm's branches start alike."""
+    wanted = shape[-1:] if leaf in LEAF_NAMES else shape
+    if leaf == "kernel":
+        wanted = (shape[-1], shape[-2], *shape[:-2])
+        value = value[..., 0, 0] if value.shape == (*wanted, 1, 1) else value
+    if value.shape != wanted:
+        raise MisfitError(f"{name} should have shape {wanted}, and the file has {value.shape}")
+    value = np.moveaxis(value, (0, 1), (-1, -2)) if leaf == "kernel" else value
+    return np.broadcast_to(value, shape).astype(np.float32, order="C")
+
+
+def with_backbone_weights(variables: dict[str, Any], weights: Weights) -> dict[str, Any]:
+    """Fills every branch of the module named `backbone`. Weights that do not fit exactly are an error."""
+    try:
+        return filled(variables, {k: v for k, v in weights.items() if not k.startswith("fc.")}, torchvision_name)
+    except MisfitError as error:
+        raise InputError(f"backbone.weights do not fit: {error}. Check backbone.depth and backbone.width.") from error

@@ -1,0 +1,41 @@
+"""DETR's variables from safetensors with the names of facebook/detr-resnet-50."""
+
+import re
+from typing import Any
+
+import jax
+import numpy as np
+
+from input_pipeline.errors import InputError
+from psjax.networks.backbones import pretrained
+from psjax.networks.detr import Detr
+
+REPOSITORY = "facebook/detr-resnet-50"
+
+
+def detr_variables(network: Detr, path: str | None = None) -> dict[str, Any]:
+    """From a .safetensors file or, with none, from Hugging Face. Weights that do not fit exactly are an error."""
+    path = path or pretrained.downloaded(REPOSITORY, "give that file as the detector's weights")
+    fix = f"The detector's weights must be the model.safetensors of {REPOSITORY}, or a file with its names and shapes"
+    weights = pretrained.read_safetensors(path, fix)
+    try:
+        return pretrained.filled(variable_shapes(network), weights, transformers_name)
+    except pretrained.MisfitError as error:
+        raise InputError(f"{path}: these weights do not fit DETR: {error}. {fix}.") from error
+
+
+def variable_shapes(network: Detr) -> dict[str, Any]:
+    """The variables' tree, with no arithmetic done."""
+    image, size = np.zeros((1, 32, 32, 3), np.uint8), np.full((1, 2), 32)
+    return dict(jax.eval_shape(network.init, jax.random.key(0), image, size))
+
+
+def transformers_name(path: pretrained.VariablePath) -> str:
+    """A variable's name in the file."""
+    if name := pretrained.torchvision_name(path):
+        return f"model.backbone.conv_encoder.model.{name}"
+    if len(path) == 2:
+        return f"model.{path[1]}.weight"
+    module = re.sub(r"_(?=layers|layernorm|\d)", ".", ".".join(path[1:-1]))
+    prefix = "" if module.startswith(("class_labels_classifier", "bbox_predictor")) else "model."
+    return f"{prefix}{module}.{pretrained.LEAF_NAMES[path[-1]]}"
