@@ -1,0 +1,101 @@
+"""The first step of a two-step model: DETR as a detector of people."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from PIL import Image
+
+from input_pipeline.parallel import ordered_map
+from psjax.models.detection_cache import DetectionCache
+from psjax.models.detector_settings import DetectorSettings, Size
+from psjax.models.model import ImageLike, as_image
+from psjax.models.tiling import find_people, scale_to_fill
+from psjax.networks.detr import Detr
+from psjax.ops import devices
+
+__all__ = ["DetectorSettings", "PeopleDetector"]
+
+_VERSION = 1  # Raise it when a change to the code changes what is found, so that no cached answer is served stale.
+_FRAMES_PER_DEVICE = 2  # one is hashed, resized or merged while the other is computed
+
+
+class PeopleDetector:
+    """Finds people in images of any size. Each pass holds one image, so a result depends on no batch or order."""
+
+    def __init__(
+        self,
+        network: Detr,
+        variables: dict[str, Any],
+        settings: DetectorSettings = DetectorSettings(),  # noqa: B008
+    ) -> None:
+        self.network, self.variables, self.settings = network, variables, settings
+        self._placed: dict[Any, dict[str, Any]] = {}
+        self._placing = threading.Lock()
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Equal for detectors that find the same. It names only the fields that the weights do not tell."""
+        network, backbone = self.network, self.network.backbone
+        fields = [network.heads, network.epsilon, backbone.last_stride, backbone.stem_relu, backbone.norm.name]
+        leaves = sorted(traverse_util.flatten_dict(self.variables, sep="/").items())
+        sizes = {name: leaf.size for name, leaf in leaves}
+        description = [_VERSION, dataclasses.asdict(self.settings), fields, backbone.dtype, sizes]
+        digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+        for _, leaf in leaves:
+            digest.update(np.ascontiguousarray(leaf, np.float32).data)
+        return digest.hexdigest()
+
+    def find_all(self, images: Iterable[ImageLike], threshold: float = 0.5) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each image in order, boxes [N, 4] in its own pixels and scores [N] from `threshold`, best first.
+
+        The local devices take turns, a few images ahead of the caller. Images seen before come from the cache.
+        """
+        cache, local = DetectionCache(self.fingerprint), jax.local_devices()
+
+        def find(numbered: tuple[int, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+            one_pass = functools.partial(self._one_pass, local[numbered[0] % len(local)])
+            people = cache.rows(numbered[1], lambda image: find_people(image, one_pass, self.settings))
+            people = people[people[:, 4] >= threshold]
+            return people[:, :4].copy(), people[:, 4].copy()
+
+        # Copied, as the caller may decode its next frame into the same array.
+        frames = (as_image(image).copy() for image in images)
+        return ordered_map(find, enumerate(frames), _FRAMES_PER_DEVICE * len(local))
+
+    def _one_pass(self, device: Any, image: np.ndarray, canvas: Size) -> tuple[np.ndarray, float]:
+        height, width = image.shape[:2]
+        scale = scale_to_fill((height, width), canvas)
+        size = max(round(height * scale), 1), max(round(width * scale), 1)
+        resized = np.asarray(Image.fromarray(image).resize(size[::-1], Image.Resampling.BILINEAR))
+        padded = np.pad(resized, ((0, canvas[0] - size[0]), (0, canvas[1] - size[1]), (0, 0)))
+        boxes, scores, filled = jax.device_get(
+            devices.compiled(_people_in_slots)(
+                self.network, self.settings.person_class, self._variables_on(device), padded, np.array(size, np.int32)
+            )
+        )
+        return np.column_stack([boxes * (width, height, width, height), scores]).astype(np.float32), float(filled)
+
+    def _variables_on(self, device: Any) -> dict[str, Any]:
+        with self._placing:
+            if device not in self._placed:
+                self._placed[device] = jax.device_put(self.variables, device)
+            return self._placed[device]
+
+
+def _people_in_slots(
+    network: Detr, person_class: int, variables: Any, image: jax.Array, size: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Boxes [S, 4] as fractions of the image, the chance [S] that each is a person, and the share of slots in use."""
+    slots: Any = network.apply(variables, image[None], size[None])
+    chances, centres, sides = jax.nn.softmax(slots.logits[0]), slots.boxes[0, :, :2], slots.boxes[0, :, 2:]
+    boxes = jnp.concatenate([centres - sides / 2, centres + sides / 2], 1)
+    return boxes, chances[:, person_class], (chances[:, -1] < 0.5).mean()
