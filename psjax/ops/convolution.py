@@ -71,7 +71,7 @@ def _suits_winograd(stride: int, x: jax.Array, kernel: jax.Array, min_channels: 
     """Its transforms pay only for many channels and well-filled tiles, and need float32's precision."""
     count, height, width, channels = x.shape
     tiles = count * -(-height // 4) * -(-width // 4)
-    well_filled = tiles >= 100 and count * height * width >= 12 * tiles
+    well_filled = tiles >= (32 if channels <= 256 else 100) and count * height * width >= 12 * tiles
     return (stride, len(kernel), x.dtype) == (1, 3, jnp.float32) and channels >= min_channels and well_filled
 
 
@@ -79,7 +79,7 @@ def _cpu(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
     # XLA's convolution is hundreds of times slower on a map narrower than the kernel.
     if len(kernel) == 1 or min(x.shape[1:3]) < len(kernel):
         return _as_matrix_product(stride, x, kernel)
-    if _suits_winograd(stride, x, kernel, min_channels=256):
+    if _suits_winograd(stride, x, kernel, min_channels=128):
         return winograd.convolve(x, kernel)
     return _native(stride, x, kernel)
 
@@ -88,6 +88,6 @@ def _cpu_gradients(stride: int, x: jax.Array, kernel: jax.Array, gradient: jax.A
     if len(kernel) == 1 or stride > 1:
         return jax.vjp(functools.partial(_as_matrix_product, stride), x, kernel)[1](gradient)
     x_gradient = _cpu(1, gradient, kernel[::-1, ::-1].swapaxes(2, 3))
-    if _suits_winograd(stride, x, kernel, min_channels=128):
+    if _suits_winograd(stride, x, kernel, min_channels=64):
         return x_gradient, winograd.kernel_gradient(x, gradient)
     return x_gradient, _native_gradients(stride, x, kernel, gradient)[1]
