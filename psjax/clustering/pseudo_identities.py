@@ -1,15 +1,19 @@
-"""Pseudo-identities: DBSCAN on the k-reciprocal Jaccard distance, with no N x N array."""
+"""Pseudo-identities: DBSCAN on the k-reciprocal Jaccard distance, with no N x N array; or average linkage of tracks."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster import hierarchy
+from scipy.spatial import distance
 from sklearn.cluster import DBSCAN
+from sklearn.metrics.pairwise import cosine_distances
 from sklearn.neighbors import sort_graph_by_row_values
 
 from psjax.clustering import k_reciprocal
 
 OUTLIER = -1
+_NEVER = 1e12
 
 
 def pseudo_labels(
@@ -18,7 +22,8 @@ def pseudo_labels(
     k2: int = 6,
     eps: float = 0.6,
     min_samples: int = 4,
-    frames: np.ndarray | None = None,
+    frames: np.ndarray | sparse.csr_array | None = None,
+    join: float = 1.0,
 ) -> np.ndarray:
     """Labels [N] from 0, and -1 for outliers.
 
@@ -28,7 +33,10 @@ def pseudo_labels(
         k2: encodings are averaged over this many neighbours.
         eps: DBSCAN's radius, below 1.
         min_samples: the neighbours, itself included, that make a feature the core of a cluster.
-        frames: [N], where each was seen. Two features of one frame never share a label.
+        frames: [N], where each was seen. Two features of one frame never share a label. For the features of tracks,
+            a sparse [N, F] of ones; a track then counts towards `min_samples` once for each of its frames.
+        join: below 1, average linkage down to this cosine takes the place of DBSCAN, whose neighbour lists cut someone
+            who is seen far more than k1 times into many clusters. It leans on `frames`, and needs N x N memory.
     """
     features = np.asarray(features, np.float32)
     if features.ndim != 2 or not np.isfinite(features).all():
@@ -37,10 +45,16 @@ def pseudo_labels(
         raise ValueError(f"pseudo_labels needs 0 < eps < 1 and positive counts, got {eps=} {k1=} {k2=} {min_samples=}")
     if not len(features):
         return np.zeros(0, np.int64)
+    seen = np.arange(len(features)) if frames is None else frames
+    seen = seen if isinstance(seen, sparse.csr_array) else _members(seen).T.tocsr()
+    if join < 1:
+        return without_small(_linked(features, seen, join), min_samples, np.diff(seen.indptr))
     graph = sparse.vstack([_within(block, eps) for block in jaccard_distances(features, k1, k2)], "csr")
     graph = sort_graph_by_row_values(graph, warn_when_not_sorted=False)
     labels = DBSCAN(eps, min_samples=min_samples, metric="precomputed").fit_predict(graph)
-    return labels if frames is None else without_small(_split_by_frame(labels, graph, np.asarray(frames)), min_samples)
+    if frames is None:
+        return labels
+    return without_small(_split_by_frame(labels, graph, seen), min_samples, np.diff(seen.indptr))
 
 
 def jaccard_distances(features: np.ndarray, k1: int, k2: int) -> Iterator[sparse.csr_array]:
@@ -53,10 +67,10 @@ def jaccard_distances(features: np.ndarray, k1: int, k2: int) -> Iterator[sparse
     return k_reciprocal.jaccard_blocks(encodings, encodings)
 
 
-def without_small(labels: np.ndarray, min_size: int) -> np.ndarray:
-    """Makes outliers of clusters under `min_size`, and numbers the rest from 0."""
-    values, inverse, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    kept = (values != OUTLIER) & (sizes >= min_size)
+def without_small(labels: np.ndarray, min_size: int, counts: np.ndarray | None = None) -> np.ndarray:
+    """Makes outliers of clusters under `min_size`, and numbers the rest from 0. A member counts 1, or its `counts`."""
+    values, inverse = np.unique(labels, return_inverse=True)
+    kept = (values != OUTLIER) & (np.bincount(inverse, counts) >= min_size)
     return np.where(kept, np.cumsum(kept) - 1, OUTLIER)[inverse]
 
 
@@ -76,15 +90,24 @@ def _within(distances: sparse.csr_array, eps: float) -> sparse.csr_array:
     return distances.copy()  # frees the space of the rest
 
 
-def _split_by_frame(labels: np.ndarray, graph: sparse.csr_array, frames: np.ndarray) -> np.ndarray:
+def _members(groups: np.ndarray) -> sparse.csr_array:
+    """[G, N] of ones, with a row for each value of `groups` [N] in order."""
+    rows = np.unique(groups, return_inverse=True)[1]
+    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, np.arange(len(rows)))))
+
+
+def _split_by_frame(labels: np.ndarray, graph: sparse.csr_array, seen: sparse.csr_array) -> np.ndarray:
     """Regrows each cluster that holds a frame twice: nearest pairs first, never joining parts that share a frame."""
-    pairs, counts = np.unique(np.stack([labels, np.unique(frames, return_inverse=True)[1]]), axis=1, return_counts=True)
-    regrown = np.isin(labels, pairs[0, counts > 1]) & (labels != OUTLIER)
+    mixed = np.unique(labels)[(_members(labels) @ seen).max(axis=1).toarray().ravel() > 1]
+    regrown = np.isin(labels, mixed) & (labels != OUTLIER)
     edges = sparse.triu(graph, 1).tocoo()
     usable = np.flatnonzero(regrown[edges.row] & (labels[edges.row] == labels[edges.col]))
     usable = usable[np.argsort(edges.data[usable], kind="stable")]
     part_of = list(range(len(labels)))
-    parts = {index: {frames[index]: index} for index in np.flatnonzero(regrown).tolist()}  # frame -> member
+    parts = {  # frame -> member
+        i: dict.fromkeys(seen.indices[seen.indptr[i] : seen.indptr[i + 1]].tolist(), i)
+        for i in np.flatnonzero(regrown).tolist()
+    }
     for a, b in zip(edges.row[usable].tolist(), edges.col[usable].tolist(), strict=True):
         small, large = sorted((part_of[a], part_of[b]), key=lambda part: len(parts[part]))
         if small != large and parts[large].keys().isdisjoint(parts[small].keys()):
@@ -92,3 +115,13 @@ def _split_by_frame(labels: np.ndarray, graph: sparse.csr_array, frames: np.ndar
                 part_of[member] = large
             parts[large] |= parts.pop(small)
     return np.where(regrown, labels.max() + 1 + np.array(part_of), labels)
+
+
+def _linked(features: np.ndarray, seen: sparse.csr_array, min_cosine: float) -> np.ndarray:
+    """Average linkage, in which two features that share a frame are too far apart for their clusters ever to join."""
+    if len(features) == 1:
+        return np.zeros(1, int)
+    distances = cosine_distances(features)
+    distances[(seen @ seen.T).nonzero()] = _NEVER
+    tree = hierarchy.linkage(distance.squareform(distances, checks=False), "average")
+    return hierarchy.fcluster(tree, 1 - min_cosine, "distance")
