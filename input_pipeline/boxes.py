@@ -24,12 +24,19 @@ def nested(a: np.ndarray, b: np.ndarray, share: float) -> np.ndarray:
     return shared_area(a, b) > share * np.minimum(area(a), area(b))
 
 
-def are_parts(boxes: np.ndarray, scores: np.ndarray, confident: float, share: float) -> np.ndarray:
+def are_parts(
+    boxes: np.ndarray, scores: np.ndarray, confident: float, share: float, height: float = np.inf, width: float = 0
+) -> np.ndarray:
     """[N], for boxes [N, 4] best first: true for one that lies mostly within a better, confident one, or around it.
 
-    NMS spares a box on someone's legs, or on them and their surroundings.
+    NMS spares a box on someone's legs, or on them and their surroundings. One within must also be shorter than
+    `height` and wider than `width`, as shares of the better one's.
     """
-    return np.triu(nested(boxes[:, None], boxes, share), 1)[scores >= confident].any(0)
+    widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
+    shaped = ((heights / height < heights[:, None]) & (widths > width * widths[:, None])) | (
+        area(boxes) > area(boxes)[:, None]
+    )
+    return np.triu(nested(boxes[:, None], boxes, share) & shaped, 1)[scores >= confident].any(0)
 
 
 def clip_boxes(boxes: np.ndarray, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:

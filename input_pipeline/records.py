@@ -25,6 +25,9 @@ class Scene:
     sequence: str = ""  # the camera or sequence; a domain in training
     frame: int | None = None  # from 0, if `path` is a video
     ignored: np.ndarray = dataclasses.field(default_factory=_no_boxes)  # neither people to learn nor background
+    seconds: float | None = None  # in a video whose frames come in order, so that people can be followed
+    stretch: int = 0  # differs across a gap in that recording
+    camera: str | None = None  # where several sequences share one; else it is the sequence
 
     @property
     def place_in_file(self) -> int | None:
@@ -94,7 +97,7 @@ class ReadOptions:
     """Choices that some readers offer."""
 
     jta_stride: int = 10  # training frames of JTA
-    footage_stride: int = 10  # frames of unlabelled videos
+    footage_stride: int = 0  # frames of unlabelled videos; 0 samples by time
     gallery_size: int = 100  # of CUHK-SYSU; -1 is every test image
     labels: bool = True  # false lists the images alone, so that labels may be broken or missing
     mot_stride: int = 1  # training frames of MOT

@@ -59,8 +59,9 @@ def test_duplicates_parts_and_surroundings_go_and_neighbours_stay():
         (100, 20, 120, 80, 0.6),
         (103, 20, 123, 80, 0.55),  # the same again: IoU 17 / 23
         (102, 50, 118, 80, 0.4),  # the legs of someone doubtful
+        (21, 21, 29, 45, 0.3),  # someone far behind the first
     )
-    np.testing.assert_array_equal(tiling.distinct(people, SETTINGS), people[[1, 2, 4, 6]])
+    np.testing.assert_array_equal(tiling.distinct(people, SETTINGS), people[[1, 2, 4, 6, 7]])
 
 
 def test_tiles_give_the_small_people_that_they_show_whole_and_the_frame_gives_the_rest():

@@ -168,14 +168,16 @@ def test_pixels_are_made_square(tmp_path):
     assert (Video(path).size, Video(path, stored_pixels=True).size) == ((48, 64), (48, 128))
 
 
-@pytest.mark.parametrize("rate", [2, 10, 30])
+@pytest.mark.parametrize("rate", [2, 12, 60])
 def test_sampling_by_time_ignores_the_frame_rate_and_resumes(tmp_path, rate):
     video = Video(record(tmp_path / "a.mkv", [*range(2 * rate), *range(60 * rate, 61 * rate)], rate=rate))
-    frames = list(video.frames_by_time(5))
-    step = max(1 / 5, 1 / rate)
-    assert [frame.seconds for frame in frames] == pytest.approx([*np.arange(0, 2, step), *np.arange(60, 60.99, step)])
+    frames = list(video.sampled())
+    step = max(1 / 3, 1 / rate)
+    assert [frame.seconds for frame in frames] == pytest.approx(
+        [*np.arange(0, 1.99, step), *np.arange(60, 60.99, step)], abs=1e-3
+    )
     assert all(number_in(frame.image) == frame.number for frame in frames)
-    assert [frame[:2] for frame in video.frames_by_time(5, frames[2].number + 1)] == [frame[:2] for frame in frames[3:]]
+    assert [frame[:2] for frame in video.sampled(0, frames[2].number + 1)] == [frame[:2] for frame in frames[3:]]
 
 
 def add_picture_stream(file, cover):
@@ -229,7 +231,7 @@ def test_footage_names_what_it_cannot_read_and_uses_the_rest(tmp_path, monkeypat
     (tmp_path / "back").symlink_to(".")
     warnings = []
     monkeypatch.setattr("input_pipeline.readers.footage.log.warning", lambda _, message: warnings.append(message))
-    records = Dataset("footage", str(tmp_path)).read("train")
+    records = Dataset("footage", str(tmp_path)).read("train", ReadOptions(footage_stride=10))
     assert [number_in(image) for image in scene_images(records.scenes)] == [0, 10, 5, 6, 7]
     assert [os.path.split(text.split(":")[0])[1] for text in warnings] == ["loop", "bad.mp4", "cut.jpg", "empty.mp4"]
     assert (records.left_out[".txt files"], records.left_out["unreadable files"]) == (2, 2)

@@ -6,14 +6,14 @@ consecutive views, one per student network.
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from input_pipeline.batches import pipeline
 from input_pipeline.batches.prepared import PreparedCrops
-from input_pipeline.batches.sampling import IdentitySampler, Seed
+from input_pipeline.batches.sampling import CameraSampler, IdentitySampler, Seed
 
 # MMT writes ImageNet's mean into the standardised image; in pixel values that is this colour.
 _ERASED = (152, 142, 127)
@@ -39,6 +39,7 @@ class CropBatches:
     Attributes:
         views: V. Each view is augmented independently.
         same_crops: whether the views show the same crops, or each draws its own.
+        one_camera: the first domain's crops of a batch are all of one camera, and the batch has `cameras` too.
     """
 
     domains: Sequence[PreparedCrops]
@@ -48,12 +49,15 @@ class CropBatches:
     seed: Seed
     views: int = 1
     same_crops: bool = True
+    one_camera: bool = False
 
     @functools.cached_property
-    def _samplers(self) -> list[list[IdentitySampler]]:
+    def _samplers(self) -> list[list[Callable[[int], np.ndarray]]]:
         return [
             [
-                IdentitySampler(crops.identities, crops.cameras, self.people, self.shots, (*self.seed, 0, i, draw))
+                (CameraSampler if self.one_camera and not i else IdentitySampler)(
+                    crops.identities, crops.cameras, self.people, self.shots, (*self.seed, 0, i, draw)
+                )
                 for draw in ([0] * self.views if self.same_crops else range(self.views))
             ]
             for i, crops in enumerate(self.domains)
@@ -63,13 +67,15 @@ class CropBatches:
         return pipeline.batches(self.plan, self._transform, steps, share)
 
     def plan(self, step: int) -> pipeline.Plan:
-        images, labels = [], []
+        images, labels, cameras = [], [], []
         for crops, samplers in zip(self.domains, self._samplers, strict=True):
             chosen = np.stack([sampler(step) for sampler in samplers], 1).ravel()
             images += [crops.images[i] for i in chosen]
             labels.append(crops.identities[chosen])
+            cameras.append(crops.cameras[chosen])
         settings = self._settings(len(images), np.random.default_rng((*self.seed, 1, step)))
-        return pipeline.Plan(images, settings, {"labels": np.concatenate(labels).astype(np.int32)})
+        arrays = {"labels": labels} | ({"cameras": cameras} if self.one_camera else {})
+        return pipeline.Plan(images, settings, {name: np.concatenate(a).astype(np.int32) for name, a in arrays.items()})
 
     def _settings(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """[count, 10]: flip; the crop's top and left; the erased top, left, height and width; three gains."""

@@ -1,11 +1,11 @@
 """The tf.data pipeline: NumPy plans each step, and tf.data decodes, augments and batches ahead of training."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from input_pipeline.batches.prepared import StoredImage
+from input_pipeline.batches.stored import EncodedImage
 
 Batch = dict[str, Any]
 
@@ -13,7 +13,7 @@ Batch = dict[str, Any]
 class Plan(NamedTuple):
     """One step's batch of N, with every random choice made."""
 
-    images: list[StoredImage]
+    images: Sequence[EncodedImage]
     settings: np.ndarray  # [N, S] float32, how to transform each image
     labels: Batch  # arrays [N, ...]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.batches.stored import VERSION, StoredImage, read_set
+from input_pipeline.batches.stored import VERSION, EncodedImage, StoredImage, read_set
 from input_pipeline.cache import cache_folder
 from input_pipeline.errors import InputError
 from input_pipeline.making import make_once
@@ -31,7 +31,7 @@ class PreparedScene:
 
 @dataclasses.dataclass(frozen=True)
 class PreparedCrops:
-    images: list[StoredImage]
+    images: Sequence[EncodedImage]
     identities: np.ndarray  # [N], from 0, or UNLABELLED
     cameras: np.ndarray  # [N]
 
@@ -87,7 +87,7 @@ def joined(sets: Sequence[Sequence[PreparedScene]]) -> list[list[PreparedScene]]
 
 
 def identity_count(scenes: Sequence[PreparedScene]) -> int:
-    return 1 + max(int(scene.identities.max(initial=UNLABELLED)) for scene in scenes)
+    return 1 + max((int(scene.identities.max(initial=UNLABELLED)) for scene in scenes), default=UNLABELLED)
 
 
 def sequence_count(scenes: Sequence[PreparedScene]) -> int:

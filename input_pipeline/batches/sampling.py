@@ -53,3 +53,18 @@ class IdentitySampler:
             pool = next(pool for pool in pools if len(pool))
             batch += [first, *rng.choice(pool, self._shots - 1, replace=len(pool) < self._shots - 1)]
         return np.array(batch)
+
+
+class CameraSampler:
+    """`people` x `shots` labelled crops of one camera a batch, every crop as often as any other.
+
+    So a batch has its camera's usual statistics, and the many small clusters of half-hidden people do not crowd out
+    the large ones.
+    """
+
+    def __init__(self, identities: np.ndarray, cameras: np.ndarray, people: int, shots: int, seed: Seed) -> None:
+        self._labelled = np.flatnonzero(identities != UNLABELLED)
+        self._places = EpochSampler(cameras[self._labelled].tolist(), people * shots, seed)
+
+    def __call__(self, step: int) -> np.ndarray:
+        return self._labelled[self._places(step)]

@@ -17,19 +17,28 @@ LABELS_FILE = "labels.jsonl"
 
 
 @dataclasses.dataclass(frozen=True)
-class StoredImage:
-    """One record of a prepared set."""
+class EncodedImage:
+    """The bytes of an image file, in memory."""
 
     source: Any
+
+    def encoded(self) -> bytes:
+        return bytes(self.source)
+
+    def decoded(self) -> np.ndarray:
+        return read_image(io.BytesIO(self.encoded()))
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredImage(EncodedImage):
+    """One record of a prepared set."""
+
     index: int
 
     def encoded(self) -> bytes:
         from input_pipeline.batches.tensorflow_cpu import tf
 
         return tf.train.Example.FromString(self.source[self.index]).features.feature["image"].bytes_list.value[0]
-
-    def decoded(self) -> np.ndarray:
-        return read_image(io.BytesIO(self.encoded()))
 
 
 def read_set(folder: Path, count: int) -> Iterator[tuple[StoredImage, dict[str, Any]]]:

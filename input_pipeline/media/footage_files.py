@@ -41,3 +41,10 @@ def is_video(path: Path) -> bool:
 
 def by_kind(passed_over: Counter[str]) -> str:
     return ", ".join(f"{count:,} {kind}" for kind, count in passed_over.most_common())
+
+
+def camera_of(file: Path, source: Path) -> Path:
+    """A subfolder of the folder named, or a video that lies directly in it. Loose stills are one camera."""
+    if file != source and file.parent != source:
+        return source / file.relative_to(source).parts[0]
+    return file if is_video(file) else file.parent

@@ -15,6 +15,7 @@ from input_pipeline.media.damage import Damage
 from input_pipeline.media.demuxing import KeyFrame
 from input_pipeline.media.images import MAX_PIXELS
 
+FRAMES_PER_SECOND = 3  # that adapting and indexing take, unless they are given a stride
 _TIME_ROUNDING = 0.001  # seconds: Matroska's unit
 
 
@@ -73,16 +74,28 @@ class Video:
         if last is not None:
             raise InputError(f"{self.path}: ends after {number + 1} of {last + 1} frames. Copy it again or remove it.")
 
-    def frames_by_time(self, per_second: float, first: int = 0) -> Iterator[Frame]:
-        """The first frame of every 1 / `per_second` seconds that has any, leaving out those numbered below `first`.
+    def sampled(self, stride: int = 0, first: int = 0) -> Iterator[Frame]:
+        """Every n-th frame or, with a stride of 0, the first of each 1 / FRAMES_PER_SECOND seconds that has any.
 
         The choice depends only on the file, so going on with `first` after the last frame seen gives the same frames.
         """
+        return (Frame(n, picture.seconds, self._image(picture)) for n, picture in self._sample(stride) if n >= first)
+
+    def sampled_times(self, stride: int = 0) -> Iterator[tuple[int, float]]:
+        """The numbers and times of those frames."""
+        return ((number, picture.seconds) for number, picture in self._sample(stride))
+
+    def expected_samples(self, stride: int = 0, first: int = 0) -> int:
+        """A guess without decoding, for a progress bar."""
+        step = stride or max(1 / (FRAMES_PER_SECOND * self._timing.interval), 1)
+        return math.ceil(max(self.frame_count - first, 0) / step)
+
+    def _sample(self, stride: int) -> Iterator[tuple[int, decoding.Picture]]:
         previous = None
         for number, picture in self._pass():
-            period = math.floor((picture.seconds + _TIME_ROUNDING) * per_second)
-            if period != previous and number >= first:
-                yield Frame(number, picture.seconds, self._image(picture))
+            period = number // stride if stride else math.floor((picture.seconds + _TIME_ROUNDING) * FRAMES_PER_SECOND)
+            if period != previous:
+                yield number, picture
             previous = period
 
     def frames_at(self, wanted: Mapping[int, KeyFrame | None]) -> Iterator[tuple[int, np.ndarray]]:

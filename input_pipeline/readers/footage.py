@@ -3,9 +3,10 @@
 import logging
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from input_pipeline.errors import InputError
-from input_pipeline.media.footage_files import find_footage, is_video
+from input_pipeline.media.footage_files import camera_of, find_footage, is_video
 from input_pipeline.media.images import read_image
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import ordered_map, progress
@@ -44,11 +45,16 @@ def _scenes_of(file: Path, root: Path, stride: int) -> tuple[list[Scene], str | 
     """The file is decoded whole, so that no damage can stop a training later."""
     name = Path(file.name) if file == root else file.relative_to(root)
     try:
+        camera = camera_of(file, root).name
         if not is_video(file):
             read_image(file)
-            return [Scene(name.as_posix(), file, sequence=name.parent.as_posix())], None
+            return [Scene(name.as_posix(), file, sequence=name.parent.as_posix(), camera=camera)], None
         video, sequence = Video(file), name.as_posix()
-        frames = range(0, video.count_frames(), stride)
-        return [Scene(f"{sequence}#{frame}", file, sequence=sequence, frame=frame) for frame in frames], video.problem()
+        shared: dict[str, Any] = {"path": file, "sequence": sequence, "camera": camera}
+        scenes = [
+            Scene(f"{sequence}#{frame}", frame=frame, seconds=seconds, stretch=video.stretch, **shared)
+            for frame, seconds in video.sampled_times(stride)
+        ]
+        return scenes, video.problem()
     except InputError as error:
         return [], str(error)

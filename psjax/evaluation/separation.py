@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from input_pipeline.errors import InputError
 from input_pipeline.media.pixels import crop_images
 from input_pipeline.parallel import progress
 from input_pipeline.records import UNLABELLED, CropSet
@@ -47,9 +46,7 @@ def gallery_features(model: "ReidModel", sets: Mapping[str, CropSet], fused: boo
 
 def separation_report(model: Any, sets: Mapping[str, CropSet]) -> dict[str, Any]:
     """Both measures for the backbone's features and, if the model has MDIF, for the fused ones."""
-    if model.finds_people:
-        raise InputError("Separation is measured with a re-ID run, and this one searches scenes.")
-    report = {}
+    model, report = model.for_crops(), {}
     for part in ("backbone", "fused") if model.network.fusion else ("backbone",):
         features = gallery_features(model, sets, fused=part == "fused")
         distances = domain_distances(features)

@@ -46,6 +46,7 @@ class PeopleDetector:
         """Equal for detectors that find the same. It names only the fields that the weights do not tell."""
         network, backbone = self.network, self.network.backbone
         fields = [network.heads, network.epsilon, backbone.last_stride, backbone.stem_relu, backbone.norm.name]
+        fields += [backbone.norm.epsilon, backbone.pixel_mean, backbone.pixel_deviation]
         leaves = sorted(traverse_util.flatten_dict(self.variables, sep="/").items())
         sizes = {name: leaf.size for name, leaf in leaves}
         description = [_VERSION, dataclasses.asdict(self.settings), fields, backbone.dtype, sizes]

@@ -21,6 +21,8 @@ class DetectorSettings:
         same_person_iou: of two boxes that overlap by more, the better stays.
         confident: from this score, a box has parts: worse boxes within or around it, which are dropped.
         part_share: of the smaller box, that must lie in the other.
+        part_height, part_width: a part is shorter and wider than these shares of the whole. Any other box within
+            someone's is a person behind them.
         evidence: from this score, a box counts towards tiling.
         crowd: a pass with this many people is tiled all over. DETR misses people long before its slots run out.
         full_share: so is one that sees someone and has objects, of any class, in this share of its slots.
@@ -37,7 +39,6 @@ class DetectorSettings:
     canvases: tuple[Size, ...] = (
         (352, 448),
         (448, 768),
-        (576, 768),
         (416, 1344),
         (576, 1024),
         (768, 1024),
@@ -48,6 +49,8 @@ class DetectorSettings:
     same_person_iou: float = 0.6
     confident: float = 0.9
     part_share: float = 0.9
+    part_height: float = 0.8
+    part_width: float = 0.6
     evidence: float = 0.5
     crowd: int = 30
     full_share: float = 0.85

@@ -14,6 +14,7 @@ from input_pipeline.media.images import resize_crop, resize_scene, scene_size
 from psjax.models.model import Model
 from psjax.models.reid import ReidModel, embed_crops
 from psjax.models.search import SCORE_THRESHOLD, SearchModel, detect_padded, embed_boxes, trunk_features
+from psjax.models.two_step import TwoStepModel
 
 
 class Plan(NamedTuple):
@@ -34,6 +35,13 @@ def _test_picture() -> np.ndarray:
 @functools.singledispatch
 def plan(model: Model, batch: int, portrait: bool) -> Plan:
     raise InputError(f"A {model.kind} model cannot be exported. Use it through psjax.load.")
+
+
+@plan.register
+def _two_step_plan(model: TwoStepModel, batch: int, portrait: bool) -> Plan:
+    """The detector's tiles have no fixed shape, so this is the second step alone."""
+    second = plan(model.for_crops(), batch, portrait)
+    return second._replace(manual={"note": "This describes crops. The run's detector is not in it."} | second.manual)
 
 
 @plan.register

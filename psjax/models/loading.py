@@ -6,8 +6,10 @@ from typing import Any
 
 from input_pipeline.errors import InputError
 from psjax.models.model import Model
+from psjax.models.ready import for_scenes, is_ready, ready_describer
 from psjax.models.reid import ReidModel
 from psjax.models.search import SearchModel
+from psjax.models.two_step import TwoStepModel
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.editing import with_each
 from psjax.ops import devices
@@ -16,31 +18,51 @@ from psjax.runs.config import read_config, write_config
 from psjax.runs.spec import from_spec
 from psjax.runs.workdir import check_workdir
 
-MODELS: dict[str, type[Model]] = {model.kind: model for model in (SearchModel, ReidModel)}
+MODELS: dict[str, type[Model]] = {model.kind: model for model in (SearchModel, ReidModel, TwoStepModel)}
 
 
 def load(run: str | os.PathLike[str], dtype: str = "auto") -> Model:
     """The model of a run's newest checkpoint. It needs the run's folder and nothing else.
 
     Args:
-        run: a training's workdir.
+        run: a training's workdir, or "ready" for the model of public weights.
         dtype: of the convolutions: float32, bfloat16, or auto for bfloat16 on accelerators.
     """
-    folder = Path(run).expanduser()
-    read_config(folder)
     devices.use_compilation_cache()
+    if is_ready(run):
+        return for_scenes(ready_describer(devices.compute_dtype(dtype)))
+    read_config(folder := Path(run).expanduser())
     return model_of(checkpoints.restore(folder, "model"), folder, dtype=devices.compute_dtype(dtype))
 
 
 def model_of(checkpoint: checkpoints.Checkpoint, run: Path, **running: Any) -> Model:
     """`running` sets the fields of a ResNet that no spec holds: dtype, remat and freeze_stem."""
+
+    def build(spec: dict[str, Any]) -> Any:
+        return with_each(from_spec(spec), ResNet, lambda resnet: resnet.clone(**running))
+
     description = checkpoint.info["model"]
     try:
-        model_class, network = MODELS[description["kind"]], from_spec(description["network"])
-    except (KeyError, ValueError) as error:
+        return MODELS[description["kind"]].restored(description, checkpoint.items["model"], build)
+    except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{run} holds a model that this psjax does not know ({error}). Upgrade psjax.") from error
-    network = with_each(network, ResNet, lambda resnet: resnet.clone(**running))
-    return model_class(network, checkpoint.items["model"], description["preprocessing"], description["sources"])
+
+
+def kind_of(run: str | os.PathLike[str]) -> str:
+    """Without loading it."""
+    if is_ready(run):
+        return TwoStepModel.kind
+    read_config(folder := Path(run).expanduser())
+    return checkpoints.restore(folder).info["model"]["kind"]
+
+
+def settings_of(run: str | os.PathLike[str]) -> dict[str, Any]:
+    """The config that a run was trained with; `ready` has none."""
+    return {} if is_ready(run) else read_config(Path(run).expanduser())
+
+
+def as_checkpoint(model: Model, step: int = 0) -> checkpoints.Checkpoint:
+    return checkpoints.Checkpoint(step, {"model": model.description()}, {"model": model.stored_variables()})
 
 
 def save(model: Model, run: str | os.PathLike[str], settings: dict[str, Any] | None = None) -> None:
@@ -54,4 +76,4 @@ def save(model: Model, run: str | os.PathLike[str], settings: dict[str, Any] | N
     if checkpoints.steps(folder):
         raise InputError(f"{folder} already holds a run. Choose another folder.")
     write_config(folder, {"recipe": ""} | (settings or {}))
-    checkpoints.save(folder, checkpoints.Checkpoint(0, {"model": model.description()}, {"model": model.variables}))
+    checkpoints.save(folder, as_checkpoint(model))

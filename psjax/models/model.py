@@ -6,9 +6,9 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from input_pipeline.boxes import clip_boxes
 from input_pipeline.errors import InputError
 from input_pipeline.media.images import as_rgb, read_image
+from psjax.models.statistics import Measurement
 from psjax.networks.conversion import Variables
 from psjax.ops import devices
 from psjax.runs.spec import to_spec
@@ -45,15 +46,25 @@ class Model(abc.ABC):
     Attributes:
         preprocessing: how images are sized for the network.
         sources: the datasets with norm branches 1, 2, ...; branch 0 serves the target and all else.
+        per_camera: whether scoring and indexing give each camera statistics of its own, by `measure`.
     """
 
     kind: ClassVar[str]  # its name in a checkpoint
     finds_people: ClassVar[bool]  # in scenes; if not, it takes each image for one person's crop
+    describes_crops: ClassVar[bool] = False  # whether it has `for_crops`
+    images_at_once: ClassVar[int] = 1  # for each device, to keep it busy
 
     network: Any
     variables: Variables
     preprocessing: dict[str, Any]
     sources: list[str]
+    per_camera: bool = False
+
+    @classmethod
+    def restored(cls, description: dict[str, Any], variables: Variables, build: Callable[[Any], Any]) -> "Model":
+        """From `description` and `stored_variables`. `build` makes a network of a spec."""
+        fields = description["preprocessing"], description["sources"], description.get("per_camera", False)
+        return cls(build(description["network"]), variables, *fields)
 
     @property
     @abc.abstractmethod
@@ -69,20 +80,38 @@ class Model(abc.ABC):
     def embed(self, image: ImageLike, boxes: Any = None, branch: int = 0) -> np.ndarray:
         """Unit vectors [N, E] of the boxes [N, 4] in a scene. Without boxes, the image is one tight crop."""
 
+    @abc.abstractmethod
+    def measure(self, images: Iterable[np.ndarray]) -> Measurement:
+        """A camera's statistics from its images in order, of which it reads as many as it needs."""
+
+    def with_statistics(self, statistics: Variables) -> Self:
+        return dataclasses.replace(self, variables=self.variables | statistics) if statistics else self
+
+    def for_crops(self) -> Any:
+        """The part of the model that takes each image for one person's crop."""
+        raise InputError("A one-step search run needs scenes, not crops. Choose a dataset of the run's kind.")
+
     def detect(self, image: ImageLike, threshold: float = SCORE_THRESHOLD) -> Detections:
         """Everyone whose score is at least `threshold`."""
         return next(self.detect_all([image], threshold))
 
     def description(self) -> dict[str, Any]:
         """Everything but the variables, as JSON values."""
-        network = to_spec(self.network)
-        return {"kind": self.kind, "network": network, "preprocessing": self.preprocessing, "sources": self.sources}
+        plain = {"preprocessing": self.preprocessing, "sources": self.sources, "per_camera": self.per_camera}
+        return {"kind": self.kind, "network": to_spec(self.network)} | plain
+
+    def stored_variables(self) -> Variables:
+        return self.variables
+
+    def fields(self) -> dict[str, Any]:
+        """Those that every kind of model has, to make one of another kind from."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(Model)}
 
     def fingerprint(self) -> str:
         """Equal for models that give the same outputs. It may differ between releases, so never store it in a run."""
         digest = hashlib.sha256(json.dumps(self.description(), sort_keys=True).encode())
-        for leaf in jax.tree.leaves(self.variables):
-            digest.update(np.ascontiguousarray(leaf))
+        for leaf in jax.tree.leaves(self.stored_variables()):
+            digest.update(np.ascontiguousarray(leaf).data)
         return digest.hexdigest()
 
     def branch_of(self, dataset: str) -> int:

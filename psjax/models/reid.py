@@ -3,19 +3,22 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from input_pipeline.media.images import cut_out, resize_crop
 from input_pipeline.parallel import prefetched
 from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as_image, checked_boxes
+from psjax.models.statistics import Measurement, measured_statistics
 from psjax.networks.norms import Layout
 from psjax.networks.reid.network import ReidNetwork
 from psjax.ops import devices, unit_vectors
 
-_CROPS_PER_DEVICE = (4, 64)  # the two batch sizes that are compiled
+MEASURED_CROPS = 256  # of a camera, for its statistics
+_MEASURED_AT_ONCE = 64
 
 
 class ReidModel(Model):
@@ -23,6 +26,9 @@ class ReidModel(Model):
 
     kind = "reid"
     finds_people = False
+    describes_crops = True
+    images_at_once = 64
+    crops_per_device: ClassVar[tuple[int, ...]] = (4, 64)  # the batch sizes that are compiled
     network: ReidNetwork
 
     @property
@@ -31,7 +37,24 @@ class ReidModel(Model):
 
     @property
     def embedding_size(self) -> int:
+        return self.learned_size + (self.network.colour.features if self.network.colour else 0)
+
+    @property
+    def learned_size(self) -> int:
+        """The features before the colour part."""
         return self.variables["params"]["neck"]["scale"].shape[1]
+
+    def for_crops(self) -> "ReidModel":
+        return self
+
+    def measure(self, images: Iterable[np.ndarray]) -> Measurement:
+        crops = [resize_crop(image, self.crop_size) for image in itertools.islice(images, MEASURED_CROPS)]
+        if not crops:
+            return Measurement({}, 0)
+        shape = -(-len(crops) // _MEASURED_AT_ONCE), _MEASURED_AT_ONCE
+        mixed = np.resize(np.random.default_rng(0).permutation(len(crops)), shape)  # neighbours are often one person
+        batches = ((np.stack([crops[i] for i in batch]), None) for batch in mixed)
+        return Measurement(measured_statistics(self.network, self.variables, batches, 1, "__call__"), len(crops))
 
     def detect_all(
         self, images: Iterable[ImageLike], threshold: float = SCORE_THRESHOLD, branch: int = 0
@@ -68,13 +91,18 @@ class ReidModel(Model):
         return np.concatenate(parts)
 
     def _batches(self, crops: Iterable[ImageLike]) -> Iterator[tuple[np.ndarray, int]]:
-        small, large = (size * jax.local_device_count() for size in _CROPS_PER_DEVICE)
+        sizes = [size * jax.local_device_count() for size in self.crops_per_device]
         resized = (resize_crop(as_image(crop), self.crop_size) for crop in crops)
-        while batch := list(itertools.islice(resized, large)):
-            yield (np.stack(batch + batch[:1] * ((small if len(batch) <= small else large) - len(batch))), len(batch))
+        while batch := list(itertools.islice(resized, sizes[-1])):
+            size = min(size for size in sizes if size >= len(batch))
+            yield np.stack(batch + batch[:1] * (size - len(batch))), len(batch)
 
 
 def embed_crops(network: ReidNetwork, branch: int, variables: Any, crops: jax.Array) -> list[jax.Array]:
-    """The unit vectors of each head."""
+    """The unit vectors of each head, with the colour part if there is one."""
     outputs: Any = network.apply(variables, crops, Layout(domains=(branch,)))
-    return [unit_vectors(head) for head in outputs.heads]
+    heads = [unit_vectors(head) for head in outputs.heads]
+    if network.colour is None:
+        return heads
+    colour = network.colour.weight * unit_vectors(outputs.colour)
+    return [unit_vectors(jnp.concatenate([head, colour], -1)) for head in heads]

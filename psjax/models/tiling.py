@@ -64,7 +64,8 @@ def distinct(people: np.ndarray, settings: DetectorSettings) -> np.ndarray:
         if kept[index]:
             kept[index + 1 :] &= iou(box, people[index + 1 :, :4]) <= settings.same_person_iou
     people = people[kept]
-    return people[~are_parts(people[:, :4], people[:, 4], settings.confident, settings.part_share)]
+    shape = settings.part_share, settings.part_height, settings.part_width
+    return people[~are_parts(people[:, :4], people[:, 4], settings.confident, *shape)]
 
 
 def tile_regions(size: Size, tile: np.ndarray, places: int) -> np.ndarray:

@@ -14,7 +14,7 @@ NETWORK_COLLECTIONS = ("params", "batch_stats", "agent_nodes")
 
 _BRANCHED = ("scale", "bias", "mean", "var")
 _MDIF = {"fusion", "fused_neck"}
-_NEW_MODULES = {*_MDIF, "gate", "blend", "switch"}
+_NEW_MODULES = {*_MDIF, "colour", "gate", "blend", "switch"}
 
 
 def network_variables(variables: Variables) -> Variables:

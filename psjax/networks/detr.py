@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from psjax.networks.backbones.resnet import TRUNK_STRIDE, ResNet
+from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.norms import Layout
 from psjax.ops import stored
 
@@ -131,7 +131,7 @@ class Detr(nn.Module):
     def _cells(self, images: jax.Array, layout: Layout) -> Tokens:
         features = self.backbone(images, layout).astype(jnp.float32)
         count, height, width, channels = features.shape
-        layout = layout.strided(TRUNK_STRIDE * self.backbone.last_stride)
+        layout = layout.strided(self.backbone.stride * self.backbone.last_stride)
         assert layout.extents is not None
         return Tokens(
             nn.Dense(self.width, name="input_projection")(features.reshape(count, -1, channels)),

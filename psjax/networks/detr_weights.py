@@ -15,7 +15,7 @@ REPOSITORY = "facebook/detr-resnet-50"
 
 def detr_variables(network: Detr, path: str | None = None) -> dict[str, Any]:
     """From a .safetensors file or, with none, from Hugging Face. Weights that do not fit exactly are an error."""
-    path = path or pretrained.downloaded(REPOSITORY, "give that file as the detector's weights")
+    path = path or pretrained.downloaded(REPOSITORY, "name it in PSJAX_DETR_WEIGHTS")
     fix = f"The detector's weights must be the model.safetensors of {REPOSITORY}, or a file with its names and shapes"
     weights = pretrained.read_safetensors(path, fix)
     try:

@@ -112,6 +112,7 @@ class Norm(nn.Module):
     kind: NormKind = NormKind()
     scale_init: Any = nn.initializers.ones
     use_bias: bool = True
+    use_scale: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array, layout: Layout) -> jax.Array:
@@ -127,8 +128,9 @@ class Norm(nn.Module):
         instance, counts = instance_moments(x, layout)
         mean, variance = self._group_moments(instance, counts, branches, layout)
         a, b = self._standardiser((per_sample(mean), per_sample(variance)), instance)
-        scale = of_branch(self.param("scale", self.scale_init, shape))
-        a, b = a * scale, b * scale
+        if self.use_scale:
+            scale = of_branch(self.param("scale", self.scale_init, shape))
+            a, b = a * scale, b * scale
         if self.use_bias:
             b += of_branch(self.param("bias", nn.initializers.zeros, shape))
         if self.kind.name == "rectified":

@@ -58,9 +58,10 @@ class Writer:
         self._manager = ocp.CheckpointManager(self._folder, options=options, item_handlers=handlers)
 
     def save(self, checkpoint: Checkpoint) -> None:
-        checksums = {name: checksum(tree) for name, tree in checkpoint.items.items()}
+        items = jax.tree.map(np.asarray, checkpoint.items)  # Orbax would restore a scalar in another type
+        checksums = {name: checksum(tree) for name, tree in items.items()}
         info = ocp.args.JsonSave(checkpoint.info | {"format_version": FORMAT_VERSION, "checksums": checksums})
-        trees = {name: ocp.args.PyTreeSave(tree) for name, tree in checkpoint.items.items()}
+        trees = {name: ocp.args.PyTreeSave(tree) for name, tree in items.items()}
         with self._explained():
             self._manager.save(checkpoint.step, args=ocp.args.Composite(info=info, **trees), force=True)
 

@@ -10,8 +10,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.detr import Detr
 from psjax.networks.mdif import Fusion
 from psjax.networks.norms import NormKind
+from psjax.networks.reid.colour import ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
 from psjax.networks.search import domain_invariance, heads
 from psjax.networks.search.network import SearchNetwork
@@ -36,7 +38,9 @@ PARTS = {
     "norm": Part(NormKind, "name branches gate_rows epsilon"),
     "resnet": Part(ResNet, "depth width last_stride norm stem_relu pixel_mean pixel_deviation"),
     "mdif": Part(Fusion, "variant domains instances released leaky_slope"),
-    "reid": Part(ReidNetwork, "backbone fusion"),
+    "reid": Part(ReidNetwork, "backbone fusion", added={"layer4": True, "stripes": 1, "colour": None}),
+    "colour_histograms": Part(ColourHistograms, "norm weight stripes bins chroma spread"),
+    "detr": Part(Detr, "backbone width hidden_width heads encoder_layers decoder_layers slots classes epsilon"),
     "search": Part(SearchNetwork, "backbone rpn stages"),
     "rpn": Part(RegionProposalNetwork, "anchor_sizes anchor_ratios candidates proposals nms_iou min_side"),
     "roi_stage": Part(

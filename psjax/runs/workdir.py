@@ -12,7 +12,16 @@ from input_pipeline.errors import InputError
 from psjax.runs.config import flattened, read_config, write_config
 from psjax.runs.outputs import check_folder
 
-_CONTENTS = ("checkpoints", "clusters", "metrics.json", "metrics_before.json", "matches.png", "matches_[0-9]*.png")
+_CONTENTS = (
+    "checkpoints",
+    "clusters",
+    "metrics.json",
+    "metrics_before.json",
+    "matches.png",
+    "matches_[0-9]*.png",
+    "adaptation.json",
+    "adaptation.html",
+)
 # They change how long a run trains or what it reports, not what a step does.
 _MAY_CHANGE = (
     *("steps", "schedule.epochs", "adapt.epochs", "checkpoint_every", "log_every", "score_start", "remat"),

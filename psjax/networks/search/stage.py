@@ -90,7 +90,7 @@ class RoiStage(nn.Module):
             logits=self.confidence(pooled, projected, layout),
             offsets=self.regressor(pooled[1:], layout),
             embeddings=embeddings,
-            fused=None if self.fusion is None else unit_vectors(self.fusion(embeddings, layout)),
+            fused=None if self.fusion is None or embeddings is None else unit_vectors(self.fusion(embeddings, layout)),
             fidelity=None if self.estimator is None else self.estimator(pooled[0], layout),
             domain_features=domain_features,
         )

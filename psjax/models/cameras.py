@@ -1,0 +1,48 @@
+"""Cameras as domains: one set of weights, and for each camera the statistics of its own footage."""
+
+import itertools
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from psjax.models.model import Model
+from psjax.models.statistics import Measurement, pooled
+from psjax.networks.conversion import Variables
+
+MIN_PEOPLE = 8  # with fewer, a camera's statistics would describe those people, and taking them off would hide them
+MEASURED_SCENES = 48  # of a camera that has stills
+_FIRST_FRAMES, _THEN_EVERY = 16, 6
+
+Camera = TypeVar("Camera", bound=Hashable)
+T = TypeVar("T")
+
+
+def telling_frames(frames: Iterable[T]) -> Iterator[T]:
+    """Of a video's sampled frames, those to measure: the first, for a short clip, and then a few seconds apart."""
+    iterator = iter(frames)
+    return itertools.chain(itertools.islice(iterator, _FIRST_FRAMES), itertools.islice(iterator, 0, None, _THEN_EVERY))
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """Up to `count` of the items, evenly spaced."""
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
+
+
+def pooled_statistics(measurements: Iterable[Measurement]) -> Variables:
+    """For a picture from nowhere known. With too few people in all there are none, and a model keeps its own."""
+    total = pooled(measurements)
+    return total.statistics if total.people >= MIN_PEOPLE else {}
+
+
+def statistics_to_use(measurements: Mapping[Camera, Measurement]) -> dict[Camera, Variables]:
+    """Each camera's own, or the pooled ones if it has shown too few people."""
+    shared = pooled_statistics(measurements.values())
+    return {camera: own.statistics if own.people >= MIN_PEOPLE else shared for camera, own in measurements.items()}
+
+
+def camera_statistics(model: Model, images: Mapping[Camera, Iterable[np.ndarray]]) -> dict[Camera, Variables]:
+    """What to give `model.with_statistics` for each camera. The images are read only if the model is `per_camera`."""
+    if not model.per_camera:
+        return {camera: {} for camera in images}
+    return statistics_to_use({camera: model.measure(own) for camera, own in images.items()})

@@ -1,0 +1,73 @@
+"""Person search in two steps: a detector finds people, and a re-ID network describes their crops."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.media.images import cut_out, resize_crop
+from psjax.models.detector import DetectorSettings, PeopleDetector
+from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as_image
+from psjax.models.reid import MEASURED_CROPS, ReidModel
+from psjax.models.statistics import Measurement, arrivals
+from psjax.networks.conversion import Variables
+from psjax.runs.spec import to_spec
+
+_SURELY_A_PERSON = 0.8
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TwoStepModel(ReidModel):
+    """`network` and `variables` are the second step's. A checkpoint holds the first's as the collection `detector`."""
+
+    kind = "two_step"
+    finds_people = True
+    images_at_once = 8
+    crops_per_device = (16,)  # one size, so that not even rounding depends on who else is in a frame
+
+    detector: PeopleDetector = dataclasses.field(kw_only=True)
+
+    @classmethod
+    def restored(cls, description: dict[str, Any], variables: Variables, build: Callable[[Any], Any]) -> Model:
+        own, stored = dict(variables), description["detector"]
+        detector = PeopleDetector(build(stored["network"]), own.pop("detector"), DetectorSettings(**stored["settings"]))
+        return cls(**ReidModel.restored(description, own, build).fields(), detector=detector)
+
+    def description(self) -> dict[str, Any]:
+        first_step = {"network": to_spec(self.detector.network), "settings": dataclasses.asdict(self.detector.settings)}
+        return super().description() | {"detector": first_step}
+
+    def stored_variables(self) -> Variables:
+        return self.variables | {"detector": self.detector.variables}
+
+    def for_crops(self) -> ReidModel:
+        return ReidModel(**self.fields())
+
+    def detect_all(
+        self, images: Iterable[ImageLike], threshold: float = SCORE_THRESHOLD, branch: int = 0
+    ) -> Iterator[Detections]:
+        found = self._people(images, threshold)
+        while frames := list(itertools.islice(found, self.images_at_once)):
+            embeddings = self.embed([crop for _, _, crops in frames for crop in crops], branch=branch)
+            parts = np.split(embeddings, np.cumsum([len(boxes) for boxes, _, _ in frames])[:-1])
+            for (boxes, scores, _), part in zip(frames, parts, strict=True):
+                yield Detections(boxes, scores, part, np.ones(len(scores), np.float32))
+
+    def measure(self, images: Iterable[np.ndarray]) -> Measurement:
+        crops, counts = [], []
+        for _, _, own in self._people(images, _SURELY_A_PERSON):
+            crops += own
+            counts.append(len(own))
+            if len(crops) >= MEASURED_CROPS:
+                break
+        return Measurement(super().measure(crops).statistics, arrivals(counts))
+
+    def _people(
+        self, images: Iterable[ImageLike], threshold: float
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]:
+        """Each image's boxes, scores and crops."""
+        to_search, to_cut = itertools.tee(as_image(image).copy() for image in images)  # the caller may reuse its array
+        for image, (boxes, scores) in zip(to_cut, self.detector.find_all(to_search, threshold), strict=True):
+            yield boxes, scores, [resize_crop(cut_out(image, box), self.crop_size) for box in boxes]
