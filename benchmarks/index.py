@@ -41,6 +41,9 @@ def time_query(folder: Path) -> None:
             seen = people.repeat(_FRAMES_IN_VIEW, 0) + 0.3 * rng.standard_normal((_FRAMES, _PEOPLE, _SIZE), np.float32)
             for frame, embeddings in enumerate(seen / np.linalg.norm(seen, axis=-1, keepdims=True)):
                 store.append(source, 5 * frame, frame / 5, boxes, rng.uniform(0.6, 1, _PEOPLE), embeddings)
+            store.set_tracks(
+                source, (np.arange(_FRAMES)[:, None] // _FRAMES_IN_VIEW * _PEOPLE + range(_PEOPLE)).ravel()
+            )
             store.commit()
         in_memory = np.array(store.arrays()[1])
     query = in_memory[123_456]

@@ -29,7 +29,7 @@ def steadied(model: Model) -> Model:
     scaled = traverse_util.path_aware_map(
         lambda path, x: 0.2 * x if path[-2:] == ("bn3", "scale") else x, model.variables
     )
-    return dataclasses.replace(model, variables=scaled)
+    return dataclasses.replace(model, variables=dict(scaled))
 
 
 def paper_size_case(images: int, remat: bool = False) -> tuple[ConfigDict, generalise.LabelledScenes, Learner, Batch]:

@@ -4,6 +4,12 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+_TRACKS = {
+    "min_height": 24,  # pixels; a smaller person is not learnt from
+    "tracks": 8192,  # the most that a round clusters, chosen anew each time
+    "outliers": True,  # tracks in no cluster serve as negatives
+}
+
 
 def _common(recipe: str) -> ConfigDict:
     fields: dict[str, Any] = {
@@ -175,7 +181,7 @@ def adapt_search() -> ConfigDict:
     _unset(config, "backbone", "images", "detector", "identity", "fidelity", "domain")
     config.score_start = True
     config.batch_size = 2  # images of each source and of the target
-    config.data.footage_stride = 10  # take every n-th frame of unlabelled videos
+    config.data.footage_stride = 10  # take every n-th frame of unlabelled videos; 0 takes three a second
     config.optimiser.update(name="adamw", learning_rate=3e-5, weight_decay=0.01)
     config.norm = "rdsbn"  # or dsbn
     config.gate_rows = 4
@@ -188,8 +194,40 @@ def adapt_search() -> ConfigDict:
             "teacher_momentum": 0.999,
             "confident": 0.8,  # a detection with this score, over a frame and its mirror image, becomes a label;
             "doubtful": 0.1,  # from this score up to that one, it is ignored
+            # A run, or ready, whose boxes and tracks take the place of the teacher's. Each camera is then a domain.
+            "guide": "",
+            **_TRACKS,  # the first two only with a guide
         },
-        "clustering": {"k1": 30, "k2": 6, "eps": 0.6, "min_samples": 4},
+        "clustering": {"k1": 30, "k2": 6, "eps": 0.6, "min_samples": 4, "join": 1.0},
+    }
+    config.update(ConfigDict(sections))
+    return config
+
+
+def adapt_cameras() -> ConfigDict:
+    """Re-ID or two-step search for unlabelled footage or crops, with each camera a domain. Sources are optional."""
+    config = _common("adapt_cameras")
+    config.init_from = "ready"  # the network and the crops' size are that run's
+    config.backbone = ConfigDict({"freeze_stem": True})
+    config.data.update(footage_stride=0, jta_stride=10, mot_stride=1)  # 0 takes three frames a second
+    config.norm = "rdsbn"  # with sources; or dsbn
+    config.gate_rows = 4
+    sections: dict[str, Any] = {
+        "fusion": {"variant": "weighted_agent", "released": False},  # with sources
+        "batch": {"people": 12, "shots": 4},  # of each source, beside as many crops of one camera
+        "images": {"flip": 0.5, "pad": 5, "erase": 0.5, "colour": 0.2},
+        "optimiser": {"name": "adamw", "learning_rate": 3e-4, "weight_decay": 0.01, "clip_norm": 0.0},
+        "identity": {"scale": 14.0, "momentum": 0.9},  # of the table of cluster means
+        "adapt": {
+            "epochs": 5,  # rounds, each with new clusters; 0 only estimates statistics
+            "epoch_steps": 0,  # 0 is one for every 28 images, from 80 to 400
+            "teacher_momentum": 0.95,
+            "confident": 0.9,  # a detection with this score is learnt from
+            "colour_weight": 0.5,  # of the embedding's colour part, beside 1 for the learned part
+            **_TRACKS,
+        },
+        # Crops are clustered by DBSCAN. In scenes, average linkage joins tracks down to the cosine `join`.
+        "clustering": {"k1": 15, "k2": 4, "eps": 0.5, "min_samples": 4, "join": 0.15},
     }
     config.update(ConfigDict(sections))
     return config

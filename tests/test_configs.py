@@ -16,7 +16,7 @@ VARIANTS = ["jta_dg:released", "jta_dg:baseline", "msuda_market:released", "msud
 
 @pytest.mark.parametrize("name", [file.stem for file in SHIPPED.glob("*.py")] + VARIANTS)
 def test_shipped_configs_are_valid_and_use_no_withdrawn_data(name, tmp_path):
-    config = load_config(name, {"data.target": "footage:x"} if name == "adapt_search" else {})
+    config = load_config(name, {"data.target": "footage:x", "init_from": "x"} if name.startswith("adapt_") else {})
     write_config(tmp_path, load_config("jta_dg").to_dict())
     RECIPES[config.recipe].resolve(config, tmp_path)
     RECIPES[config.recipe].validate(config, devices=2)

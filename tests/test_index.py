@@ -49,7 +49,7 @@ def content(index):
 
 def test_an_index_holds_what_detect_finds(finder, footage, tmp_path):
     summary = build_index(finder, [footage], tmp_path / "index")
-    assert (summary.indexed, summary.frames, summary.failures) == (3, 6, [])
+    assert (summary.indexed, summary.frames, summary.failures) == (3, 12, [])
     found = psjax.load(finder).detect(next(Video(footage / "видео.MP4").frames([10]))[2])
     expected = sorted(zip(found.boxes.tolist(), found.embeddings.tolist(), strict=True))
     assert expected and [row[2:] for row in content(tmp_path / "index") if row[1] == 10] == expected
@@ -82,7 +82,7 @@ def test_an_interrupted_index_keeps_what_it_had(finder, footage, tmp_path, monke
         build_index(finder, [footage], tmp_path / "index")
     with (tmp_path / "index/embeddings.0.bin").open("ab") as file:
         file.write(b"half a commit")
-    assert build_index(finder, [footage], tmp_path / "index").frames == 2
+    assert build_index(finder, [footage], tmp_path / "index").frames == 4
     build_index(finder, [footage], tmp_path / "fresh")
     assert content(tmp_path / "index") == content(tmp_path / "fresh")
 

@@ -2,12 +2,12 @@
 
 import base64
 import errno
+import functools
 import io
 import os
 import re
 import sqlite3
 from fractions import Fraction
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,7 +19,6 @@ from psjax.cli import main
 from psjax.inference import index_folder, indexing
 from psjax.inference.coverage import omissions
 from psjax.inference.index_store import IndexStore
-from psjax.inference.indexing import build_index
 from psjax.inference.report import write_report
 from psjax.inference.searching import best_hits
 
@@ -27,6 +26,7 @@ pytest.importorskip("av")
 
 from tests.recordings import number_in, numbered, overwrite, packet_places, record
 
+build_index = functools.partial(indexing.build_index, stride=5)
 PERSON = np.array([1.0, 0.0])
 
 
@@ -42,7 +42,9 @@ def stand_in(monkeypatch):
         (index / "model").mkdir(exist_ok=True)
         (index / "model" / run).touch()
 
-    monkeypatch.setattr(indexing, "load", lambda _: SimpleNamespace(embedding_size=2, finds_people=True))
+    traits = {"finds_people": True, "describes_crops": False, "per_camera": False, "images_at_once": 1}
+    model = type("StandIn", (), traits | {"embedding_size": 2, "with_statistics": lambda self, _: self})()
+    monkeypatch.setattr(indexing, "load", lambda _: model)
     monkeypatch.setattr(indexing, "_describe", describe)
     monkeypatch.setattr(index_folder, "copy_model", copy_model)
     monkeypatch.setattr(index_folder, "check_same_model", lambda *_: None)
@@ -94,7 +96,7 @@ def test_what_is_not_read_is_named_every_time_until_it_is_mended(footage, index,
         denied, listing = failing(PermissionError(errno.EACCES, "Permission denied")), type(footage).iterdir
         patch.setattr(type(footage), "iterdir", lambda path: denied() if path.name == "locked" else listing(path))
         for frames in (12, 0):
-            assert main(["index", "run", str(footage), "--out", str(index)]) == 1
+            assert main(["index", "run", "--stride=5", str(footage), "--out", str(index)]) == 1
             out, err = capsys.readouterr()
             assert f"({frames} frames)" in out and "4 failed" in out and "2 .txt" in out
             for text in (err, omitted(index)):

@@ -12,6 +12,7 @@ import pytest
 
 import psjax
 from input_pipeline.media.images import cut_out, read_image, resize_crop
+from psjax.inference.index_store import IndexStore
 from psjax.inference.indexing import build_index
 from psjax.inference.report import write_report
 from psjax.inference.searching import search
@@ -58,8 +59,10 @@ def test_a_released_index_gives_the_hits_that_it_gave_and_takes_more_footage(tmp
     os.utime(footage, ns=(0, int(version.split()[1])))
     hits = search(index, query, answers["box"], top=3)
     for hit, expected in zip(hits, answers["hits"], strict=True):
-        assert (hit.frame, hit.box, hit.detections) == (expected["frame"], expected["box"], expected["detections"])
+        assert (hit.frame, hit.box) == (expected["frame"], expected["box"])
         assert hit.similarity == pytest.approx(expected["similarity"], abs=2e-4)
+    with IndexStore(index) as store:  # its sightings are tracks now, and hold every row
+        assert sum(hit.detections for hit in search(index, query, answers["box"], top=99)) == store.size
     write_report(tmp_path / "hits.html", index, query, answers["box"], hits)
     assert (tmp_path / "hits.html").read_text().count("data:image/jpeg") >= 8
     summary = build_index(tmp_path / "adapt", [footage, query], index)

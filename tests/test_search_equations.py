@@ -11,7 +11,7 @@ from psjax.networks.search.domain_invariance import domain_guided_norm, roi_mome
 from psjax.networks.search.network import Rois
 from psjax.networks.search.stage import RoiOutputs
 from psjax.ops.lookup_tables import enqueue, update_table
-from psjax.recipes.identity import table_loss
+from psjax.recipes.identity import IdentityLoss, table_loss
 from psjax.recipes.search import losses, objective
 from psjax.recipes.search.settings import search_network
 from psjax.recipes.search.targets import match_anchors, sample_rois
@@ -75,6 +75,16 @@ def test_eq_4_and_8_scale_every_logit():
     expected = (math.log(1 + math.exp(-1)) + math.log(1 + math.exp(0.2))) / 2
     assert table_loss(features, table, rows, PERSON, 1.0) == pytest.approx(expected)
     assert not jax.grad(table_loss, 1)(features, table, rows, PERSON, 1.0).any()
+
+
+def test_a_sample_is_compared_only_with_what_its_camera_has_seen():
+    loss = IdentityLoss(scale=1.0, momentum=0.5)
+    tables = loss.with_seen({"identities": jnp.eye(3)}, np.ones((1, 1), bool), np.array([[True, True], [False, True]]))
+    assert tables["seen"].tolist() == [[True, False, False], [False, True, True], [False, False, True]]
+    terms, _ = loss(
+        jax.device_put(tables), [np.eye(3)[[1, 2]]], np.array([1, 2]), np.ones(2, bool), cameras=np.array([1, 2])
+    )
+    assert terms["identity"] == pytest.approx((math.log(1 + math.exp(-1)) + 0) / 2)
 
 
 def test_eq_5_normalises_by_the_domain_maps_statistics(rng):

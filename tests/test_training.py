@@ -15,7 +15,7 @@ from psjax import cli
 from psjax.main import main
 from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.data import load_data
-from psjax.recipes.search.adapt import pseudo_labelled
+from psjax.recipes.search.self_training import pseudo_labelled
 from psjax.runs import checkpoints
 from psjax.training.step import Stepper
 from tests.helpers import assert_trees_equal, stored_state, tiny_config, train_arguments

@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 
 from psjax.cli.arguments import build_parser
+from psjax.cli.training import parse_overrides
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(arguments)
+    parser = build_parser()
+    options, rest = parser.parse_known_args(arguments)
+    if options.command == "adapt":
+        options.overrides = parse_overrides(parser, rest)
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     from psjax.cli import commands
     from psjax.cli.console import run_command
 

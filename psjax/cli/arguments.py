@@ -4,8 +4,6 @@ import argparse
 import math
 from pathlib import Path
 
-from psjax.inference import DEFAULT_STRIDE
-
 
 def _box(text: str) -> list[float]:
     box = [float(value) for value in text.split(",")]
@@ -37,7 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument(first.lower(), metavar=first, help=about_first, type=str if first == "DATASET" else Path)
         return sub
 
-    a_run = ("RUN", "a training's workdir")
+    a_run = ("RUN", "a training's workdir, or ready for the model of public weights")
     inspect = command("inspect", "count what a dataset holds", "DATASET", "KIND:PATH")
     inspect.add_argument("--draw", type=Path, metavar="FILE.png", help="save a picture of samples")
     inspect.add_argument("--samples", type=_count, default=9, metavar="N", help="how many to draw (default 9)")
@@ -61,9 +59,15 @@ def build_parser() -> argparse.ArgumentParser:
     index = command("index", "detect and store the people in images and videos", *a_run)
     index.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help="an image, a video or a folder")
     index.add_argument("--out", required=True, type=Path, metavar="INDEX", help="a new folder, or an index to add to")
-    index.add_argument(
-        "--stride", type=_count, default=DEFAULT_STRIDE, metavar="N", help="take every N-th frame (default %(default)s)"
-    )
+    index.add_argument("--stride", type=_count, metavar="N", help="take every N-th frame (default: three a second)")
+    index.add_argument("--images", choices=("scenes", "crops"), help="what stills are (default: crops to a re-ID run)")
+
+    adapt = command("adapt", "adapt a run to unlabelled footage or crops", *a_run)
+    adapt.epilog = "--config.FIELD=VALUE sets any field of psjax/defaults.py. The same command again resumes."
+    adapt.add_argument("targets", nargs="+", metavar="TARGET", help="a video, a folder of footage, or KIND:PATH")
+    adapt.add_argument("--out", required=True, type=Path, metavar="NEW_RUN", help="the new run's folder")
+    adapt.add_argument("--quick", action="store_true", help="only estimate statistics")
+    adapt.add_argument("--distributed", action="store_true", help="be one process of several: see launch/")
 
     search = command("search", "find a person in an index", "INDEX", "a folder that `psjax index` made")
     search.add_argument("--query", required=True, type=Path, metavar="IMAGE", help="a scene, or a tight crop")

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import logging
 from argparse import Namespace
+from pathlib import Path
 
 import psjax
 from input_pipeline import inspection
@@ -85,7 +86,7 @@ def index(options: Namespace) -> int:
     from input_pipeline.media.footage_files import by_kind
     from psjax.inference.indexing import build_index
 
-    summary = build_index(options.run, options.sources, options.out, options.stride)
+    summary = build_index(options.run, options.sources, options.out, options.stride, options.images)
     print(
         f"Indexed {summary.indexed:,} files ({summary.frames:,} frames); {summary.unchanged:,} unchanged, "
         f"{len(summary.failures):,} failed in whole or part. The index holds {summary.detections:,} detections."
@@ -93,6 +94,29 @@ def index(options: Namespace) -> int:
     if summary.passed_over:
         print(printable(f"Passed over as neither image nor video: {by_kind(summary.passed_over)}."))
     return SOME_FILES_FAILED if summary.failures else 0
+
+
+def adapt(options: Namespace) -> int:
+    from psjax.cli.training import train
+    from psjax.models.loading import kind_of
+    from psjax.recipes.catalogue import ADAPTING_CONFIGS
+    from psjax.recipes.config_files import SHIPPED
+
+    fields = {"init_from": str(options.run), "data.target": ",".join(map(_as_dataset, options.targets))}
+    fields |= {"adapt.epochs": "0"} if options.quick else {}
+    if twice := fields.keys() & options.overrides:
+        raise InputError(f"This command sets {min(twice)} itself. Leave out --config.{min(twice)}.")
+    config = SHIPPED / f"{ADAPTING_CONFIGS[kind_of(options.run)]}.py"
+    return train(str(config), fields | options.overrides, options.out, options.distributed)
+
+
+def _as_dataset(target: str) -> str:
+    """A path is footage."""
+    if Path(target).expanduser().exists():
+        return f"footage:{target}"
+    if ":" not in target:
+        raise InputError(f"{target}: not found. Name a video, a folder of footage, or a dataset as KIND:PATH.")
+    return str(Dataset.parse(target))
 
 
 def search(options: Namespace) -> None:

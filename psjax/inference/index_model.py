@@ -3,20 +3,33 @@
 from pathlib import Path
 
 from input_pipeline.errors import InputError
-from psjax.models.loading import load, save
+from psjax.models.loading import as_checkpoint, load, save, settings_of
 from psjax.models.model import Model
-from psjax.runs.config import read_config
+from psjax.runs import checkpoints
 
 
 def copy_model(model: Model, run: str, index: Path) -> None:
     """Stores the model that `run` names in a new index."""
-    save(model, index / "model", read_config(Path(run).expanduser()))
+    save(model, index / "model", settings_of(run))
 
 
 def check_same_model(model: Model, run: str, index: Path) -> None:
-    """Compares with the copy as this release loads it, so that a new field of a network changes nothing."""
-    if load(index / "model").fingerprint() != model.fingerprint():
+    """Compares with the copy as this release loads it, so that a new field of a network changes nothing.
+
+    An index of a re-ID run gains the detector with its first scenes.
+    """
+    stored = load(index / "model")
+    if stored.finds_people == model.finds_people:
+        same = stored.fingerprint() == model.fingerprint()
+    else:
+        same = (
+            stored.describes_crops == model.describes_crops
+            and stored.for_crops().fingerprint() == model.for_crops().fingerprint()
+        )
+    if not same:
         raise InputError(
             f"{index} was made by another model than {run}, and their embeddings cannot be compared. "
             f"Choose another --out, or add to it with its own model, {index / 'model'}."
         )
+    if model.finds_people and not stored.finds_people:
+        checkpoints.save(index / "model", as_checkpoint(model, checkpoints.steps(index / "model")[-1] + 1))

@@ -2,7 +2,8 @@
 
     index.json          the format version and the embeddings' size
     model/              a copy of the model that made it, as a run
-    catalogue.sqlite    the source files, what could not be read, where videos can be sought, and the row count
+    catalogue.sqlite    the source files, what could not be read, where videos can be sought, their tracks, the
+                        cameras' statistics, and the row count
     rows.G.bin          one ROW per detection
     embeddings.G.bin    one little-endian float32 vector per detection
 
@@ -16,6 +17,7 @@ import dataclasses
 import errno
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -44,6 +46,9 @@ CREATE TABLE IF NOT EXISTS problems (path BLOB PRIMARY KEY, message BLOB);
 CREATE TABLE IF NOT EXISTS stretches (source INTEGER, frame INTEGER, PRIMARY KEY (source, frame)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS key_frames (
     source INTEGER, frame INTEGER, timestamp INTEGER, position INTEGER, PRIMARY KEY (source, frame)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS tracks (source INTEGER PRIMARY KEY, tracks BLOB);
+CREATE TABLE IF NOT EXISTS file_cameras (path BLOB PRIMARY KEY, camera BLOB);
+CREATE TABLE IF NOT EXISTS cameras (camera BLOB PRIMARY KEY, record BLOB);
 """
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -55,7 +60,7 @@ class Source:
     id: int
     path: Path
     version: str  # size and modification time
-    stride: int
+    stride: int  # of a video, 0 if sampled by time; of an image, 1, or 0 if a two-step model took it for a scene
     next_frame: int
     complete: bool
     first_row: int | None
@@ -196,6 +201,32 @@ class IndexStore:
         ).fetchone()
         return found and KeyFrame(*found)
 
+    def tracks(self, source: int) -> np.ndarray | None:
+        """Of a finished video's rows, if they have been followed."""
+        found = self._catalogue.execute("SELECT tracks FROM tracks WHERE source = ?", (source,)).fetchone()
+        return found and np.frombuffer(found[0], "<i4")
+
+    def set_tracks(self, source: int, tracks: np.ndarray) -> None:
+        self._writable().execute("REPLACE INTO tracks VALUES (?, ?)", (source, tracks.astype("<i4").tobytes()))
+
+    def set_camera(self, file: Path, camera: Path) -> None:
+        """A file keeps the camera that it was first given."""
+        self._writable().execute(
+            "INSERT OR IGNORE INTO file_cameras VALUES (?, ?)", tuple(map(os.fsencode, (file, camera)))
+        )
+
+    def sources_by_camera(self) -> dict[Path, list[Source]]:
+        cameras, result = dict(self._catalogue.execute("SELECT path, camera FROM file_cameras")), defaultdict(list)
+        for source in self._sources("NOT dead AND path IN (SELECT path FROM file_cameras)"):
+            result[Path(os.fsdecode(cameras[os.fsencode(source.path)]))].append(source)
+        return dict(result)
+
+    def camera_records(self) -> dict[Path, bytes]:
+        return {Path(os.fsdecode(name)): record for name, record in self._catalogue.execute("SELECT * FROM cameras")}
+
+    def set_camera_record(self, camera: Path, record: bytes) -> None:
+        self._writable().execute("REPLACE INTO cameras VALUES (?, ?)", (os.fsencode(camera), record))
+
     def note_place(self, source: int, stretch: int, key: KeyFrame | None) -> None:
         """The stretch of a video's frame, and the key frame before it."""
         self._writable().execute("INSERT OR IGNORE INTO stretches VALUES (?, ?)", (source, stretch))
@@ -267,7 +298,7 @@ class IndexStore:
                     for start in range(0, len(array), _COPY_ROWS):
                         file.write(array[start : start + _COPY_ROWS][alive[start : start + _COPY_ROWS]].tobytes())
             moved = np.concatenate([[0], np.cumsum(alive)]).tolist()
-            for table in ("stretches", "key_frames"):
+            for table in ("stretches", "key_frames", "tracks"):
                 self._catalogue.execute(f"DELETE FROM {table} WHERE source IN (SELECT id FROM sources WHERE dead)")
             self._catalogue.execute("DELETE FROM sources WHERE dead")
             spans = [

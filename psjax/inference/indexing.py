@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import logging
 import os
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,21 +12,23 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from tqdm import tqdm
 
 from input_pipeline.errors import InputError
 from input_pipeline.media.demuxing import KeyFrame
-from input_pipeline.media.footage_files import FootageFiles, by_kind, find_footage, is_video
+from input_pipeline.media.footage_files import FootageFiles, by_kind, camera_of, find_footage, is_video
 from input_pipeline.media.images import read_image
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import ordered_map, prefetched, progress
-from psjax.inference import DEFAULT_STRIDE
+from psjax.inference.index_cameras import measure_cameras
 from psjax.inference.index_folder import check_index_folder, opened_for_adding
 from psjax.inference.index_store import STILL, IndexStore, Source, explaining_failed_writes, file_version
+from psjax.inference.sightings import store_missing_tracks
 from psjax.models.loading import load
 from psjax.models.model import Model
+from psjax.models.ready import for_scenes
 
 _SECONDS_BETWEEN_COMMITS = 2
-_CROPS_AT_ONCE = 64
 
 PathLike = str | os.PathLike[str]
 
@@ -60,53 +61,83 @@ class _End(NamedTuple):
 
 
 def build_index(
-    run: PathLike, sources: Sequence[PathLike], out: PathLike, stride: int = DEFAULT_STRIDE
+    run: PathLike, sources: Sequence[PathLike], out: PathLike, stride: int | None = None, images: str | None = None
 ) -> IndexSummary:
     """Indexes what is new or changed among images, videos and folders of them.
 
     What cannot be read, be it a folder, a file or part of a video, is listed in the summary, and the rest is indexed.
 
     Args:
-        stride: take every n-th frame of a video.
+        run: a run, or "ready". A re-ID run finds people with the ready detector.
+        stride: take every n-th frame of a video. By default, three a second, or what the index already has of it.
+        images: "scenes" or "crops". By default they are crops to a re-ID run, and scenes to any other.
     """
-    if stride < 1:
+    if stride is not None and stride < 1:
         raise InputError(f"The stride must be at least 1, not {stride}.")
+    if images not in (None, "scenes", "crops"):
+        raise InputError(f"Images are taken for 'scenes' or for 'crops', not {images!r}.")
     roots, folder = [Path(source).expanduser() for source in sources], Path(out).expanduser()
-    footage = _find_files(roots)
+    footage, cameras = _find_files(roots)
     check_index_folder(folder)
     model, summary = load(run), IndexSummary(passed_over=footage.passed_over)
+    as_scenes = model.finds_people if images is None else images == "scenes"
+    describer = model.for_crops() if model.describes_crops or not as_scenes else None
+    if as_scenes or any(map(is_video, footage.files)):
+        model = for_scenes(model)
+
+    def model_for(source: Source) -> Model:
+        return describer if describer and source.stride and not is_video(source.path) else model
+
     with explaining_failed_writes(folder), opened_for_adding(folder, model, os.fspath(run)) as store:
         _drop_stale_problems(store, roots)
         for path, message in footage.unreadable.items():
             _fail(store, summary, path, message)
-        work = list(_outstanding(store, footage.files, stride, summary))
+        image_stride = 0 if describer and as_scenes else 1
+        files = dict.fromkeys(_readable(store, footage.files, stride, image_stride, summary))
         store.commit()  # so that a search knows at once what is still to come
-        events = prefetched(_decode(work, model))
-        at_once = jax.local_device_count() * (1 if model.finds_people else _CROPS_AT_ONCE)
-        last_commit = time.monotonic()
+        begun = set(store.unfinished_sources())
+        statistics = measure_cameras(store, cameras, model_for) if model.per_camera else {}
+        store.commit()
+        work = [source for source in store.unfinished_sources() if source.path in files or source not in begun]
+        problems, waiting = store.problems(), {source.path for source in work}
+        for file in (file for file in files if file not in waiting):
+            if file in problems:
+                _fail(store, summary, file, problems[file])
+            else:
+                summary.unchanged += 1
         with progress(None, "Indexing", sum(map(_frames_left, work)), unit="frame") as bar:
-            while True:
-                try:
-                    chunk = _take_frames(events, at_once)
-                    found = list(_describe(model, [event for event in chunk if isinstance(event, _Frame)]))
-                except KeyboardInterrupt:
-                    store.commit()
-                    raise
-                if not chunk:
-                    break
-                _store(store, chunk, iter(found), summary)
-                bar.update(len(found))
-                if time.monotonic() - last_commit > _SECONDS_BETWEEN_COMMITS:
-                    store.commit()
-                    last_commit = time.monotonic()
+            for _, group in itertools.groupby(
+                work, lambda source: (model_for(source), id(statistics.get(source.path)))
+            ):
+                alike = list(group)
+                _add(store, model_for(alike[0]).with_statistics(statistics.get(alike[0].path, {})), alike, summary, bar)
+        store_missing_tracks(store)
         store.compact()
         summary.detections = store.size
     return summary
 
 
-def _find_files(roots: Sequence[Path]) -> FootageFiles:
-    """Each file once, by its real path."""
-    files: list[Path] = []
+def _add(store: IndexStore, model: Model, work: Sequence[Source], summary: IndexSummary, bar: tqdm) -> None:
+    events, last_commit = prefetched(_decode(work)), time.monotonic()
+    while True:
+        try:
+            chunk = _take_frames(events, jax.local_device_count() * model.images_at_once)
+            found = list(_describe(model, [event for event in chunk if isinstance(event, _Frame)]))
+        except KeyboardInterrupt:
+            store.commit()
+            raise
+        _store(store, chunk, iter(found), summary)
+        bar.update(len(found))
+        if not chunk or time.monotonic() - last_commit > _SECONDS_BETWEEN_COMMITS:
+            store.commit()
+            last_commit = time.monotonic()
+        if not chunk:
+            return
+
+
+def _find_files(roots: Sequence[Path]) -> tuple[FootageFiles, dict[Path, Path]]:
+    """Each file once, by its real path, and its camera."""
+    cameras: dict[Path, Path] = {}
     passed_over: Counter[str] = Counter()
     unreadable: dict[Path, str] = {}
     for root in roots:
@@ -115,10 +146,11 @@ def _find_files(roots: Sequence[Path]) -> FootageFiles:
             others = f", only other files ({by_kind(found.passed_over)})" if found.passed_over else ""
             cause = f"holds no images or videos{others}" if root.is_dir() else "not found"
             raise InputError("\n".join([*found.unreadable.values(), f"{root}: {cause}. Check the path."]))
-        files += (file.resolve() for file in found.files)
+        for file in found.files:
+            cameras.setdefault(file.resolve(), camera_of(file, root).resolve())
         passed_over += found.passed_over
         unreadable |= {path.parent.resolve() / path.name: message for path, message in found.unreadable.items()}
-    return FootageFiles(list(dict.fromkeys(files)), passed_over, unreadable)
+    return FootageFiles(list(cameras), passed_over, unreadable), cameras
 
 
 def _drop_stale_problems(store: IndexStore, roots: Sequence[Path]) -> None:
@@ -131,39 +163,31 @@ def _drop_stale_problems(store: IndexStore, roots: Sequence[Path]) -> None:
                 store.forget(path)
 
 
-def _outstanding(store: IndexStore, files: Iterable[Path], stride: int, summary: IndexSummary) -> Iterator[Source]:
-    problems = store.problems()
+def _readable(
+    store: IndexStore, files: Iterable[Path], stride: int | None, image_stride: int, summary: IndexSummary
+) -> Iterator[Path]:
+    """Begins an entry for each file that is new or changed, or is now to be read in another way."""
     for file in files:
         try:
-            wanted = file_version(file), stride if is_video(file) else 1
+            version, known = file_version(file), store.find(file)
         except OSError as error:
             _fail(store, summary, file, f"{file}: {error.strerror}. Replace or remove it.")
             continue
-        known = store.find(file)
-        if known is None or (known.version, known.stride) != wanted:
-            yield store.begin_source(file, *wanted)
-        elif known.complete and file in problems:
-            _fail(store, summary, file, problems[file])
-        elif known.complete:
-            summary.unchanged += 1
-        elif known.next_frame and not store.stretches(known.id):  # begun with OpenCV's times and pixels
-            yield store.begin_source(file, *wanted)
-        else:
-            yield known
-
-
-def _wanted_frames(source: Source, end: int = sys.maxsize) -> range:
-    return range(-(-source.next_frame // source.stride) * source.stride, end, source.stride)
+        wanted = (stride or (known.stride if known else 0)) if is_video(file) else image_stride
+        through_opencv = known and not known.complete and known.next_frame and not store.stretches(known.id)
+        if known is None or (known.version, known.stride) != (version, wanted) or through_opencv:
+            store.begin_source(file, version, wanted)
+        yield file
 
 
 def _frames_left(source: Source) -> int:
     try:
-        return len(_wanted_frames(source, Video(source.path).frame_count)) if is_video(source.path) else 1
+        return Video(source.path).expected_samples(source.stride, source.next_frame) if is_video(source.path) else 1
     except InputError:  # reported when its turn comes
         return 0
 
 
-def _decode(work: Sequence[Source], model: Model) -> Iterator[_Frame | _End]:
+def _decode(work: Sequence[Source]) -> Iterator[_Frame | _End]:
     def still(source: Source) -> list[_Frame | _End]:
         try:
             image = read_image(source.path)
@@ -173,10 +197,8 @@ def _decode(work: Sequence[Source], model: Model) -> Iterator[_Frame | _End]:
 
     def video(source: Source) -> Iterator[_Frame | _End]:
         try:
-            if not model.finds_people:
-                raise InputError(f"{source.path}: a re-ID run cannot find people in a video. Use a search run.")
             reader = Video(source.path)
-            for number, seconds, image in reader.frames(_wanted_frames(source)):
+            for number, seconds, image in reader.sampled(source.stride, source.next_frame):
                 yield _Frame(source, number, seconds, image, reader.stretch, reader.key_frame)
             yield _End(source, reader.problem())
         except InputError as error:

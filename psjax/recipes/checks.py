@@ -1,7 +1,7 @@
 """The checks on single fields, which all recipes share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from input_pipeline.errors import InputError
@@ -18,11 +18,12 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 # By the last part of a field's name. Every other number must be positive.
 _FRACTIONS = {
     *("flip", "halve", "erase", "momentum", "teacher_momentum", "warmup_from", "person_fraction"),
-    *("soft_id_weight", "soft_triplet_weight", "confident", "doubtful"),
+    *("soft_id_weight", "soft_triplet_weight", "confident", "doubtful", "join"),
 }
 _MAY_BE_ZERO = {
     *("seed", "steps", "epochs", "warmup_epochs", "milestones", "colour", "pad", "weight_decay", "clip_norm"),
     *("queue_size", "loss_weight", "box_weight", "gate_rows", "source_shots", "learning_rate"),
+    *("footage_stride", "colour_weight", "min_height"),
 }
 
 
@@ -31,12 +32,14 @@ def require(condition: object, message: str) -> None:
         raise InputError(f"{message}.")
 
 
-def check_fields(fields: Mapping[str, Any], own_choices: Mapping[str, tuple[Any, ...]]) -> None:
+def check_fields(
+    fields: Mapping[str, Any], own_choices: Mapping[str, tuple[Any, ...]], automatic: Container[str]
+) -> None:
     choices = {**_CHOICES, **own_choices}
     for field, value in fields.items():
         if field in choices:
             require(value in choices[field], f"{field} must be one of {choices[field]}, not {value!r}")
-        elif not isinstance(value, str | bool):
+        elif not isinstance(value, str | bool) and (value or field not in automatic):
             _check_numbers(field, value)
     require(fields.get("clustering.eps", 0) < 1, "clustering.eps must be below 1, the largest Jaccard distance")
 

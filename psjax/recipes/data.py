@@ -22,8 +22,9 @@ log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class Data:
     sources: list[Any]  # each a list of PreparedScene, or PreparedCrops
-    targets: list[Any]  # the same, without labels
+    targets: list[Any]  # the same without labels, or a SceneSet where frames are not prepared
     tests: dict[str, SceneSet | CropSet]
+    target_records: list[Any]
 
     def digest(self) -> str:
         """Of the training sets' labels and sizes, which a copy on another machine shares."""
@@ -31,6 +32,9 @@ class Data:
         for prepared in (*self.sources, *self.targets):
             if isinstance(prepared, PreparedCrops):
                 arrays += [prepared.identities, prepared.cameras]
+            elif isinstance(prepared, SceneSet):
+                files = dict.fromkeys(scene.path for scene in prepared.scenes)
+                arrays += [np.array([len(prepared.scenes), *(file.stat().st_size for file in files)], np.int64)]
             else:
                 arrays += [[s.boxes, s.identities, np.array([*s.size, s.sequence], np.int32)] for s in prepared]
         return checksum(arrays)
@@ -50,7 +54,7 @@ def locate_datasets(config: ConfigDict) -> None:
         raise InputError("\n".join(missing))
 
 
-def load_data(config: ConfigDict) -> Data:
+def load_data(config: ConfigDict, prepare_footage: bool = True) -> Data:
     """Reads every label and opens every test image before the long work of preparing begins."""
     options = ReadOptions(**{name: value for name, value in config.data.items() if name.endswith("_stride")})
 
@@ -73,8 +77,12 @@ def load_data(config: ConfigDict) -> Data:
         inspection.check_images(records)
     return Data(
         [_prepare(records, labelled=True) for records in sources.values()],
-        [_prepare(records, labelled=False) for records in targets.values()],
+        [
+            records if isinstance(records, SceneSet) and not prepare_footage else _prepare(records, labelled=False)
+            for records in targets.values()
+        ],
         {str(dataset): records for dataset, records in tests.items()},
+        list(targets.values()),
     )
 
 

@@ -18,18 +18,29 @@ from psjax.recipes.stage import Losses
 
 
 def table_loss(
-    features: jax.Array, table: jax.Array, rows: jax.Array, mask: jax.Array, scale: jax.Array | float
+    features: jax.Array,
+    table: jax.Array,
+    rows: jax.Array,
+    mask: jax.Array,
+    scale: jax.Array | float,
+    rivals: jax.Array | bool = True,
 ) -> jax.Array:
-    """Eq. 4 with scale = alpha / tau_id [R], and Eq. 8 with scale = 1 / tau_dom. The table [L, D] gets no gradient."""
+    """Eq. 4 with scale = alpha / tau_id [R], and Eq. 8 with scale = 1 / tau_dom. The table [L, D] gets no gradient.
+
+    `rivals` [R, L] are the rows that each sample is compared with, its own among them.
+    """
     cosines = jnp.einsum("rd,ld->rl", features, jax.lax.stop_gradient(table), precision="highest")
     logits = jnp.asarray(scale)[..., None] * cosines
     own = jnp.where(jnp.arange(len(table)) == rows[:, None], logits, 0).sum(-1)
-    return masked_mean(jax.nn.logsumexp(logits, -1) - own, mask)
+    return masked_mean(jax.nn.logsumexp(jnp.where(rivals, logits, -1e30), -1) - own, mask)
 
 
 @dataclasses.dataclass(frozen=True)
 class IdentityLoss:
-    """The loss with its tables: `identities`, and `queue` and `queue_head` where some people have no identity."""
+    """The loss with its tables: `identities`, and `queue` and `queue_head` where some people have no identity.
+
+    With a table `seen` [cameras, L], a sample is compared only with the identities that its camera has seen.
+    """
 
     scale: float
     momentum: float
@@ -48,6 +59,13 @@ class IdentityLoss:
         padded = np.pad(rows.astype(np.float32), ((0, room - len(rows)), (0, 0)))
         return tables | {"identities": np.concatenate([tables["identities"][:first], padded])}
 
+    def with_seen(self, tables: Variables, of_sources: np.ndarray, of_target: np.ndarray) -> Variables:
+        """From which of the sources' rows each of their cameras has seen, and the same for the target's."""
+        seen = np.zeros((len(of_sources) + len(of_target), len(tables["identities"])), bool)
+        (cameras, rows) = of_sources.shape
+        seen[:cameras, :rows], seen[cameras:, rows : rows + of_target.shape[1]] = of_sources, of_target
+        return tables | {"seen": seen}
+
     def __call__(
         self,
         tables: Variables,
@@ -56,19 +74,25 @@ class IdentityLoss:
         person: jax.Array,
         confidence: jax.Array | float = 1.0,
         fidelity: jax.Array | float = 1.0,
+        cameras: jax.Array | None = None,
     ) -> tuple[Losses, Variables]:
-        """The terms, from the tables as they were, and its tables after these samples.
+        """The terms, from the tables as they were, and the tables after these samples.
 
         Args:
             heads: unit vectors [R, E]: the embeddings and, if there is MDIF, the fused ones. The last is written.
             rows: [R], each sample's identity, or UNLABELLED.
             person: [R], false for background and padding.
             confidence, fidelity: [R], the alpha of Eq. 4 and the eta of Eq. 3.
+            cameras: [R], each sample's row of `seen`.
         """
         labelled = person & (rows != UNLABELLED)
         candidates = jnp.concatenate([tables[name] for name in ("identities", "queue") if name in tables])
+        rivals: jax.Array | bool = True
+        if "seen" in tables:
+            queued = len(candidates) - len(tables["identities"])
+            rivals = jnp.pad(tables["seen"][cameras], ((0, 0), (0, queued)), constant_values=True)
         terms = {
-            name: table_loss(head, candidates, rows, labelled, self.scale * confidence) / len(heads)
+            name: table_loss(head, candidates, rows, labelled, self.scale * confidence, rivals) / len(heads)
             for name, head in zip(("identity", "fused_identity"), heads, strict=False)
         }
         features = jax.lax.stop_gradient(heads[-1])
@@ -77,4 +101,4 @@ class IdentityLoss:
             new["queue"], new["queue_head"] = enqueue(
                 tables["queue"], tables["queue_head"], features, person & ~labelled
             )
-        return terms, new
+        return terms, tables | new

@@ -1,7 +1,7 @@
 """What a recipe is: its settings, what it refuses, what it starts from, and its stages."""
 
 import abc
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,17 +19,23 @@ from psjax.runs.config import flattened
 class Recipe(abc.ABC):
     """One way to train. It holds no state: every method takes the config."""
 
-    defaults: ClassVar[Callable[[], ConfigDict]]  # a function of psjax.defaults
     choices: ClassVar[Mapping[str, tuple[Any, ...]]] = {}  # the values that a field may have, beside the common ones
+    automatic: ClassVar[tuple[str, ...]] = ()  # counts that the recipe chooses itself when they are 0
+    prepares_footage: ClassVar[bool] = True  # whether it trains on a target's whole frames
     # By dotted field, what runs did before it existed, where that is not its default.
-    before: ClassVar[Mapping[str, Any]] = {}
+    before: ClassVar[dict[str, Any]] = {}
+
+    @staticmethod
+    @abc.abstractmethod
+    def defaults() -> ConfigDict:
+        """A function of psjax.defaults."""
 
     def resolve(self, config: ConfigDict, earlier: Path | None) -> None:  # noqa: B027
         """Fills the fields that the config leaves unset from a run: the one being resumed, or else `init_from`."""
 
     def validate(self, config: ConfigDict, devices: int) -> None:
         """Raises InputError, in one sentence, for the first thing that cannot work."""
-        check_fields(flattened(config.to_dict()), self.choices)
+        check_fields(flattened(config.to_dict()), self.choices, self.automatic)
         for role in ("train", "eval"):
             for dataset in parse_datasets(config.data[role]):
                 require(dataset.kind != "footage", f"data.{role} needs labels, and {dataset} has none")
@@ -48,14 +54,17 @@ class Recipe(abc.ABC):
         """`origin` is the first model of the starting point or, on resuming, the checkpoint's."""
 
 
-def require_datasets(config: ConfigDict, scenes: bool) -> None:
-    """At least one source, and scenes throughout or crops throughout."""
+def require_datasets(config: ConfigDict, scenes: bool, sources: bool = True) -> None:
+    """Scenes throughout or crops throughout, and with `sources` at least one labelled set."""
     for role in ("train", "target", "eval"):
         for dataset in parse_datasets(config.data[role]):
             if dataset.has_scenes != scenes:
                 needed = "scenes, not crops" if scenes else "crops, not scenes"
                 raise InputError(f"data.{role} has {dataset}, but the {config.recipe} recipe needs {needed}.")
-    require(parse_datasets(config.data.train), "data.train must name at least one labelled dataset, as KIND:PATH")
+    require(
+        not sources or parse_datasets(config.data.train),
+        "data.train must name at least one labelled dataset, as KIND:PATH",
+    )
 
 
 def inherit(config: ConfigDict, known: Mapping[str, Any]) -> None:

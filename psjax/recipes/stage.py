@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -65,6 +65,19 @@ class Relabelling:
     picture: np.ndarray | None = None  # sample clusters
 
 
+class ClusterSummary(NamedTuple):
+    detections: int
+    tracks: dict[str, int]  # by camera
+    crops: list[tuple[str, np.ndarray]]  # samples, with their cameras
+
+
+class Review(NamedTuple):
+    before: np.ndarray  # the steadiness of each held-out track
+    after: np.ndarray
+    counts: dict[str, int]
+    clusters: list[ClusterSummary]  # the largest
+
+
 class NeedsOtherSettings(InputError):
     """A stage cannot go on as it is set. The run will accept new values of the `fields` that the message advises on."""
 
@@ -104,7 +117,15 @@ class Stage(abc.ABC):
     def after_update(self, learner: Learner, step: jax.Array) -> Learner:
         return learner
 
-    def relabel(self, learner: Learner, epoch: int) -> Relabelling:
+    def survey(self, learner: Learner, origin: Model) -> tuple[Learner, Labels]:
+        """What is learnt of the data once, after `start`. Any labels are saved before the first step."""
+        return learner, {}
+
+    def review(self, learner: Learner, labels: Labels) -> Review | None:
+        """How it went, by a measure that needs no labels."""
+        return None
+
+    def relabel(self, learner: Learner, labels: Labels, epoch: int) -> Relabelling:
         raise NotImplementedError(f"{self.name} has no pseudo-labels")
 
 

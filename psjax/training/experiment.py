@@ -26,6 +26,7 @@ from psjax.runs.workdir import allow_changes, check_same_experiment, check_workd
 from psjax.runs.writing import write_json
 from psjax.training.loop import Run, train_stage
 from psjax.training.monitor import open_writer
+from psjax.training.review import present
 
 Metrics = dict[str, dict[str, float]]  # dataset -> metric -> value
 
@@ -45,7 +46,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
     with exclusive(workdir), contextlib.ExitStack() as opened:
         last = _last_checkpoint(workdir) if resuming else None
         origin = [model_of(last, workdir, **running_fields(config))] if last else recipe.starting_point(config)
-        data = load_data(config)
+        data = load_data(config, recipe.prepares_footage)
         stages = recipe.stages(config, origin[0], data)
         if last:
             stages = _remaining_stages(stages, last, data, workdir)
@@ -53,7 +54,8 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
         if jax.process_index() == 0:
             write_config(workdir, config.to_dict())
             checkpoints.set_aside_after(workdir, last.step if last else 0)
-            (workdir / "metrics.json").unlink(missing_ok=True)  # it must never describe an earlier model
+            for name in ("metrics.json", "adaptation.json", "adaptation.html"):  # none may describe an earlier model
+                (workdir / name).unlink(missing_ok=True)
             saver = opened.enter_context(contextlib.closing(checkpoints.Writer(workdir)))
         run = Run(config, workdir, opened.enter_context(contextlib.closing(open_writer(workdir))), saver, data.digest())
         try:
@@ -95,8 +97,10 @@ def _train_stages(
     for stage in stages:
         if not last and run.config.score_start and stage is stages[-1]:
             _evaluate(run, models[0], data, steps, before=True)
-        learner, steps = train_stage(run, stage, last or stage.start(models), steps)
+        learner, labels, steps = train_stage(run, stage, last or models, steps)
         models, last = stage.models(learner), None
+    if (review := stages[-1].review(learner, labels)) and jax.process_index() == 0:
+        present(review, run.workdir)
     return _evaluate(run, models[0], data, steps, before=False)
 
 

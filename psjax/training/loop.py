@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from flax import serialization
 from ml_collections import ConfigDict
 
 from input_pipeline.media.images import write_image
+from psjax.models.model import Model
 from psjax.recipes.stage import Labels, Learner, Stage
 from psjax.runs import checkpoints
 from psjax.training.interruption import Interrupted, StopRequest
@@ -37,25 +39,30 @@ class Run:
             self.saver.wait()
 
 
-def train_stage(run: Run, stage: Stage, start: Learner | checkpoints.Checkpoint, offset: int) -> tuple[Learner, int]:
-    """Trains to the stage's end, from its step 0 or from a checkpoint in it.
+def train_stage(
+    run: Run, stage: Stage, start: Sequence[Model] | checkpoints.Checkpoint, offset: int
+) -> tuple[Learner, Labels, int]:
+    """Trains to the stage's end, from the models that it starts with or from a checkpoint in it.
 
     Args:
         offset: the steps of the stages before it.
 
     Returns:
-        The learner, on the host, and the number of steps of all stages so far.
+        The learner, on the host, its last labels, and the number of steps of all stages so far.
     """
     stepper, schedule = Stepper(stage, run.config), stage.schedule
-    if isinstance(start, Learner):
-        state, labels = stepper.fresh_state(start), {}
+    if not isinstance(start, checkpoints.Checkpoint):
+        learner, labels = stage.survey(stage.start(start), start[0])
+        state = stepper.fresh_state(learner)
+        if labels:
+            _save(run, stage, state, labels, offset)
     else:
         stored = dict(start.items["state"])
         labels = {name: stored["labels"].get(name, np.zeros(*form)) for name, form in start.info["labels"].items()}
         state = stepper.restored_state(stored["training"])
     step = int(state.step)
     if step >= schedule.steps:
-        return state.learner, offset + step
+        return state.learner, labels, offset + step
 
     monitor = Monitor(run.writer, stage.name, offset, step, schedule.steps, run.config.log_every)
     share, stop_request = (jax.process_index(), jax.process_count()), StopRequest()
@@ -66,7 +73,7 @@ def train_stage(run: Run, stage: Stage, start: Learner | checkpoints.Checkpoint,
             if stage.relabels:
                 stop = min(stop, (step // schedule.epoch_steps + 1) * schedule.epoch_steps)
             if stage.relabels and step % schedule.epoch_steps == 0:
-                state, labels = _relabel(run, stage, stepper, state, monitor)
+                state, labels = _relabel(run, stage, stepper, state, labels, monitor)
             state = stepper.on_devices(state)
             monitor.restart_clock()
             asked = time.perf_counter()
@@ -84,15 +91,15 @@ def train_stage(run: Run, stage: Stage, start: Learner | checkpoints.Checkpoint,
                         raise Interrupted(offset + step, signal)
                 asked = time.perf_counter()
             state = jax.device_get(state)
-    return state.learner, offset + step
+    return state.learner, labels, offset + step
 
 
 def _relabel(
-    run: Run, stage: Stage, stepper: Stepper, state: TrainState, monitor: Monitor
+    run: Run, stage: Stage, stepper: Stepper, state: TrainState, labels: Labels, monitor: Monitor
 ) -> tuple[TrainState, Labels]:
     step = int(state.step)
     epoch = step // stage.schedule.epoch_steps
-    result = stage.relabel(state.learner, epoch)
+    result = stage.relabel(state.learner, labels, epoch)
     log.info("Epoch %d: %s", epoch + 1, ", ".join(f"{count:,} {name}" for name, count in result.counts.items()))
     monitor.write(step, result.counts)
     if result.picture is not None and jax.process_index() == 0:
@@ -110,5 +117,5 @@ def _save(run: Run, stage: Stage, state: TrainState, labels: Labels, total_steps
     info = {"stage": stage.name, "stage_step": int(state.step), "data_digest": run.data_digest}
     info |= {"model": model.description(), "labels": {name: (a.shape, a.dtype.name) for name, a in labels.items()}}
     stored = {"training": serialization.to_state_dict(state), "labels": {n: a for n, a in labels.items() if a.size}}
-    run.saver.save(checkpoints.Checkpoint(total_steps, info, {"model": model.variables, "state": stored}))
+    run.saver.save(checkpoints.Checkpoint(total_steps, info, {"model": model.stored_variables(), "state": stored}))
     run.writer.flush()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from input_pipeline.boxes import are_parts, iou
-from psjax.models.search import Detections
+from psjax.models.model import Detections
 
 _SAME_PERSON_IOU = 0.5
 _PART_OVERLAP = 0.7  # of the smaller box's area
@@ -14,15 +14,20 @@ def consensus(plain: Detections, mirrored: Detections, width: int) -> Detections
 
     A teacher that learns its own single view repeats its errors; two views err in different ways.
     """
-    boxes, scores = plain.boxes.copy(), plain.scores / 2
-    if len(plain) and len(mirrored):
-        unmirrored = mirrored.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0)
-        overlap = iou(boxes[:, None], unmirrored)
+    unmirrored = (mirrored.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0)).astype(np.float32)
+    boxes, scores, overlap = plain.boxes.copy(), plain.scores / 2, iou(plain.boxes[:, None], unmirrored)
+    if len(mirrored):
         seen_twice = overlap.max(1) >= _SAME_PERSON_IOU
         partners = overlap.argmax(1)[seen_twice]
         boxes[seen_twice] = (boxes[seen_twice] + unmirrored[partners]) / 2
         scores[seen_twice] += mirrored.scores[partners] / 2
-    return _rows(Detections(boxes, scores, plain.embeddings, plain.fidelity), np.argsort(-scores, kind="stable"))
+    only_mirrored = _rows(
+        Detections(unmirrored, mirrored.scores / 2, mirrored.embeddings, mirrored.fidelity),
+        overlap.max(0, initial=0) < _SAME_PERSON_IOU,
+    )
+    both = vars(Detections(boxes, scores, plain.embeddings, plain.fidelity)), vars(only_mirrored)
+    found = Detections(**{name: np.concatenate([each[name] for each in both]) for name in both[0]})
+    return _rows(found, np.argsort(-found.scores, kind="stable"))
 
 
 def without_parts(found: Detections, confident: float) -> Detections:

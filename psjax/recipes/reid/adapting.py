@@ -9,16 +9,18 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from input_pipeline.batches.pipeline import Batch
-from input_pipeline.batches.prepared import PreparedCrops, StoredImage
+from input_pipeline.batches.prepared import PreparedCrops
+from input_pipeline.batches.stored import EncodedImage
 from input_pipeline.errors import InputError
 from input_pipeline.media.images import resize_crop
 from input_pipeline.parallel import progress
 from input_pipeline.records import UNLABELLED
 from psjax import clustering
 from psjax.models.model import Model
+from psjax.models.statistics import TARGET, measured_statistics
 from psjax.networks.reid.network import ReidOutputs
 from psjax.ops.devices import across_processes
-from psjax.recipes.domains import TARGET, configured_fusion, configured_norm, with_domains, with_target_statistics
+from psjax.recipes.domains import configured_fusion, configured_norm, with_domains
 from psjax.recipes.labelling.clusters import cluster_counts, cluster_sheet, sample_members
 from psjax.recipes.reid.losses import identity_loss, soft_identity_loss, triplet_loss
 from psjax.recipes.reid.students import ReidStage, network_of, trained_networks, with_network
@@ -71,7 +73,7 @@ class Adaptation(ReidStage):
     def models(self, learner: Learner) -> list[Model]:
         return [self.as_model(network) for network in trained_networks(learner)]
 
-    def relabel(self, learner: Learner, epoch: int) -> Relabelling:
+    def relabel(self, learner: Learner, previous: Labels, epoch: int) -> Relabelling:
         if epoch == 0:
             learner = self._with_target_statistics(learner)
         networks = trained_networks(learner)
@@ -146,7 +148,7 @@ class Adaptation(ReidStage):
         for student in self.students:
             batches = ((np.stack([resize_crop(images[i].decoded(), size) for i in row]), None) for row in chosen)
             network = network_of(variables, student)
-            network = with_target_statistics(self.network, network, batches, self.groups_per_domain, "__call__")
+            network |= measured_statistics(self.network, network, batches, self.groups_per_domain, "__call__")
             variables, teacher = (
                 with_network(variables, student, network),
                 teacher and with_network(teacher, student, network),
@@ -160,13 +162,13 @@ class Adaptation(ReidStage):
             chosen = chosen[np.argsort(source.identities[chosen], kind="stable")]
             people = np.split(chosen, np.flatnonzero(np.diff(source.identities[chosen])) + 1)
             chosen = np.concatenate([crops[:: -(-len(crops) // shots)] for crops in people])
-        features = self._embed(networks, [source.images[i] for i in chosen], branch)
+        features = self._embed(networks, [source.images[i] for i in chosen.tolist()], branch)
         return clustering.centroids(features, source.identities[chosen])
 
-    def _embed(self, networks: Sequence[Variables], images: Sequence[StoredImage], branch: int) -> np.ndarray:
+    def _embed(self, networks: Sequence[Variables], images: Sequence[EncodedImage], branch: int) -> np.ndarray:
         """The unit mean of the networks' embeddings."""
 
-        def embed(share: Sequence[StoredImage]) -> dict[str, np.ndarray]:
+        def embed(share: Sequence[EncodedImage]) -> dict[str, np.ndarray]:
             total = sum(
                 self.as_model(network).embed((i.decoded() for i in progress(share, "Embedding")), branch=branch)
                 for network in networks

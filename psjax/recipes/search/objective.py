@@ -31,14 +31,20 @@ def identity_loss(config: ConfigDict) -> IdentityLoss:
 
 
 def empty_tables(
-    config: ConfigDict, network: SearchNetwork, labelled: Sequence[PreparedScene], sequences: int, spare: int = 0
+    config: ConfigDict,
+    network: SearchNetwork,
+    labelled: Sequence[PreparedScene],
+    sequences: int,
+    target_rows: int = 0,
+    has_outliers: bool = False,
 ) -> Variables:
-    """The `lookup_tables` of each stage that embeds, with a row for each labelled identity and `spare` more."""
-    has_unlabelled, collection = any((scene.identities == UNLABELLED).any() for scene in labelled), {}
+    """The `lookup_tables` of each stage that embeds, with a row for each labelled identity and `target_rows` more."""
+    has_unlabelled = any((scene.identities == UNLABELLED).any() for scene in labelled) or has_outliers
+    collection = {}
     for number, stage in enumerate(network.stages):
         if stage.embedder is not None:
             size = stage.embedder.features
-            tables = identity_loss(config).empty_tables(identity_count(labelled) + spare, size, has_unlabelled)
+            tables = identity_loss(config).empty_tables(identity_count(labelled) + target_rows, size, has_unlabelled)
             domains = {"domains": np.zeros((sequences, size), np.float32)} if config.domain.loss else {}
             collection[f"stages_{number}"] = tables | domains
     return collection
@@ -118,9 +124,10 @@ def head_losses(
         person,
         confidence=outputs.confidence if config.identity.adaptive_weighting else 1.0,
         fidelity=fidelity if switches.weighted_update else 1.0,
+        cameras=truth["sequences"],
     )
     domain_terms, domain_tables = _domain_losses(config.domain, tables, outputs, rois, truth)
-    return terms | identity_terms | domain_terms, tables | identity_tables | domain_tables
+    return terms | identity_terms | domain_terms, identity_tables | domain_tables
 
 
 def _truth(batch: Batch, rois: Rois) -> Batch:

@@ -1,0 +1,127 @@
+"""An index's cameras, for a model that gives each one statistics of its own.
+
+A camera is measured on its first files in name order, before any of them is embedded. If later footage changes what it
+is to use, its files are embedded again. So the order in which footage is added makes no difference.
+"""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+import cv2
+import numpy as np
+from flax import serialization, traverse_util
+
+from input_pipeline.errors import InputError
+from input_pipeline.media.files import natural_key
+from input_pipeline.media.footage_files import is_video
+from input_pipeline.media.images import read_image
+from input_pipeline.media.video import Video
+from input_pipeline.parallel import progress
+from psjax.inference.index_store import IndexStore, Source, file_version
+from psjax.models.cameras import MIN_PEOPLE, pooled_statistics, statistics_to_use, telling_frames
+from psjax.models.model import Model
+from psjax.models.statistics import Measurement
+from psjax.networks.conversion import Variables
+
+_VIEW_SIZE = (24, 16)
+_SAME_VIEW = 0.8  # correlation
+
+log = logging.getLogger(__name__)
+
+
+def measure_cameras(
+    store: IndexStore, cameras: Mapping[Path, Path], model_for: Callable[[Source], Model]
+) -> dict[Path, Variables]:
+    """Brings every camera up to date, restarts the files that must be, and returns each file's statistics.
+
+    Args:
+        cameras: the camera of each file that is being added.
+        model_for: the model that reads a file: for scenes, or for crops.
+    """
+    for file, camera in cameras.items():
+        store.set_camera(file, camera)
+    sources, records = store.sources_by_camera(), _records(store)
+    # Statistics cannot change under embeddings whose footage is gone.
+    settled = {camera for camera, own in sources.items() if camera in records and not all(map(_is_at_hand, own))}
+    before = {camera: _used(record) for camera, record in records.items()}
+    waiting = [camera for camera, own in sources.items() if not all(source.complete for source in own)]
+    for camera in progress([camera for camera in waiting if camera not in settled], "Measuring cameras"):
+        views: list[np.ndarray] = []
+        own = sorted(sources[camera], key=lambda source: natural_key(str(source.path)))
+        model = model_for(own[0])
+        measurement = model.measure(_noting_views(_images(s for s in own if model_for(s) is model), views))
+        view = np.median(views[:16], 0) if views else np.zeros(0)
+        records[camera] = {"own": measurement.statistics, "people": measurement.people, "view": view}
+    for camera, statistics in statistics_to_use(_measurements(records)).items():
+        record = records[camera]
+        if camera in sources and camera not in settled:
+            begun = [source for source in sources[camera] if source.first_row is not None]
+            if begun and not _same(before[camera], statistics):
+                log.info("%s has new statistics, so its %d indexed files are embedded again.", camera, len(begun))
+                for source in begun:
+                    store.begin_source(source.path, source.version, source.stride)
+            record["used"] = None if record["people"] >= MIN_PEOPLE else statistics
+        store.set_camera_record(camera, serialization.msgpack_serialize(record))
+    return {source.path: _used(records[camera]) for camera, own in sources.items() for source in own}
+
+
+def query_statistics(store: IndexStore, scene: np.ndarray | None) -> Variables:
+    """Those of the camera whose view a scene shows, or else the pooled ones."""
+    records = _records(store)
+    if scene is not None:
+        view = _view(scene)
+        likeness = {camera: _correlation(view, r["view"]) for camera, r in records.items() if r["view"].size}
+        if likeness and likeness[best := max(likeness, key=likeness.__getitem__)] >= _SAME_VIEW:
+            log.info("The query shows the view of %s, and is embedded as from there.", best)
+            return _used(records[best])
+    return pooled_statistics(_measurements(records).values())
+
+
+def _records(store: IndexStore) -> dict[Path, dict]:
+    return {camera: serialization.msgpack_restore(record) for camera, record in store.camera_records().items()}
+
+
+def _measurements(records: Mapping[Path, dict]) -> dict[Path, Measurement]:
+    return {camera: Measurement(records[camera]["own"], records[camera]["people"]) for camera in sorted(records)}
+
+
+def _used(record: dict) -> Variables:
+    return record["own"] if record["used"] is None else record["used"]
+
+
+def _is_at_hand(source: Source) -> bool:
+    with contextlib.suppress(OSError):
+        return source.first_row is None or file_version(source.path) == source.version
+    return False
+
+
+def _images(sources: Iterable[Source]) -> Iterator[np.ndarray]:
+    for source in sources:
+        with contextlib.suppress(InputError):  # it is named when its turn to be indexed comes
+            if is_video(source.path):
+                yield from (frame.image for frame in telling_frames(Video(source.path).sampled(source.stride)))
+            else:
+                yield read_image(source.path)
+
+
+def _noting_views(images: Iterator[np.ndarray], views: list[np.ndarray]) -> Iterator[np.ndarray]:
+    for image in images:
+        views.append(_view(image))
+        yield image
+
+
+def _view(image: np.ndarray) -> np.ndarray:
+    return cv2.resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), _VIEW_SIZE, interpolation=cv2.INTER_AREA).ravel()
+
+
+def _correlation(a: np.ndarray, b: np.ndarray) -> float:
+    a, b = a - a.mean(), b - b.mean()
+    return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-6))
+
+
+def _same(a: Variables, b: Variables) -> bool:
+    """To within the rounding of another machine."""
+    first, second = traverse_util.flatten_dict(a), traverse_util.flatten_dict(b)
+    return first.keys() == second.keys() and all(np.allclose(first[path], second[path], 1e-4, 1e-5) for path in first)
