@@ -1,10 +1,11 @@
 import contextlib
-import importlib.metadata
 import os
 import shutil
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
+
+from tests.quick_compiling import FLAGS
 
 # Before JAX loads, and inherited by the other workers: they share the cache, the datasets and the trained runs.
 if "PYTEST_XDIST_WORKER" not in os.environ:
@@ -14,10 +15,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_SHARED.name}/compiled")
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     # The tests' programs are tiny, so compiling them fast matters more than running them fast.
-    _QUICK = "--xla_backend_optimization_level=0"
-    if importlib.metadata.version("jaxlib").startswith("0.10."):  # a flag that XLA does not know is fatal
-        _QUICK += " --xla_cpu_use_fusion_emitters=false"
-    os.environ["XLA_FLAGS"] = f"{_QUICK} {os.environ.get('XLA_FLAGS', '')}"
+    os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=0 {FLAGS} {os.environ.get('XLA_FLAGS', '')}"
     os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 
 import filelock
