@@ -43,6 +43,14 @@ class People:
     def of(cls, labels: Labels) -> "People":
         return cls(**{field.name: labels[field.name] for field in dataclasses.fields(cls)})
 
+    def as_labels(self) -> Labels:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def kept_by_domain(self) -> list[np.ndarray]:
+        """Each domain's `crop_rows`."""
+        domains = self.domains[self.tracks[self.crop_rows]]
+        return [self.crop_rows[domains == domain] for domain in range(self.domains.max() + 1)]
+
     @functools.cached_property
     def domains(self) -> np.ndarray:
         """[T]: the cameras from 0, with all those that have seen too few people as one."""

@@ -23,6 +23,7 @@ from psjax.recipes.labelling.target import Target
 from psjax.recipes.stage import ClusterSummary, Labels, NeedsOtherSettings, Review
 
 MIN_TRACKS = 16
+POOLED_CAMERAS = 16  # the most that a run's first pooled statistics are measured on
 _HELD_OUT_SHARE, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 0.08, 30, 200
 _SHOWN_CLUSTERS, _SHOWN_CROPS = 48, 10
 
@@ -64,9 +65,7 @@ class Rounds:
             )
         spared = np.clip(int(_HELD_OUT_SHARE * count), min(_ENOUGH_HELD_OUT, count // 5), _MOST_HELD_OUT)
         held_out = np.random.default_rng(0).permutation(count) < spared  # for every seed, so that runs can be compared
-        labels = {field.name: getattr(people, field.name) for field in dataclasses.fields(people)} | {
-            "held_out": held_out
-        }
+        labels = people.as_labels() | {"held_out": held_out}
         return labels | {"before": self._steadiness(before, labels)[0]}
 
     def relabel(self, model: Model, labels: Labels, epoch: int, table_size: int) -> Round:
@@ -128,14 +127,12 @@ class Rounds:
     def _embedded(self, model: Model, people: People, rows: np.ndarray, parts: np.ndarray | None = None) -> np.ndarray:
         """Each row's embedding by its own domain's statistics."""
         parts = np.full(len(rows), steadiness.WHOLE) if parts is None else parts
-        domains, kept_domains = people.domains[people.tracks[rows]], people.domains[people.tracks[people.crop_rows]]
+        domains, kept = people.domains[people.tracks[rows]], people.kept_by_domain()
         order = np.lexsort((rows, domains))
 
         def embed(share: list[int]) -> dict[str, np.ndarray]:
             chosen = ((domain, order[domains[order] == domain]) for domain in share)
-            found = [
-                self.embed(model, people, people.crop_rows[kept_domains == d], rows[i], parts[i]) for d, i in chosen
-            ]
+            found = [self.embed(model, people, kept[d], rows[i], parts[i]) for d, i in chosen]
             return {"features": np.concatenate(found)}
 
         return across_processes(embed, np.unique(domains).tolist())["features"][np.argsort(order)]  # type: ignore[arg-type]

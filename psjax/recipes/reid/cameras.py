@@ -32,7 +32,7 @@ from psjax.recipes.data import Data
 from psjax.recipes.domains import with_sources
 from psjax.recipes.identity import IdentityLoss
 from psjax.recipes.labelling.people import People
-from psjax.recipes.labelling.rounds import Rounds
+from psjax.recipes.labelling.rounds import POOLED_CAMERAS, Rounds
 from psjax.recipes.labelling.steadiness import showing
 from psjax.recipes.labelling.target import Target
 from psjax.recipes.recipe import Recipe
@@ -111,8 +111,7 @@ class CameraTraining(Stage):
         finder = model if self._target.scenes else model.for_crops()
         labels = self._rounds.survey(finder, origin.for_crops(), self._shell.crop_size)
         people, describer = People.of(labels), model.for_crops()
-        kept = people.domains[people.tracks[people.crop_rows]]
-        samples = (_sample(people, people.crop_rows[kept == domain]) for domain in spread(np.unique(kept).tolist(), 16))
+        samples = (_sample(people, rows) for rows in spread(people.kept_by_domain(), POOLED_CAMERAS))
         statistics = pooled(map(describer.measure, samples)).statistics
         rows = [self._source_rows(describer, branch) for branch in range(1, len(self._sources) + 1)]
         tables = {"lookup_tables": {"identities": np.concatenate(rows)}} if rows else {}

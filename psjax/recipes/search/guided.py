@@ -20,7 +20,7 @@ from psjax.models.ready import for_scenes
 from psjax.models.statistics import Measurement, pooled
 from psjax.networks.conversion import network_variables
 from psjax.recipes.labelling.people import NO_TRACK, People
-from psjax.recipes.labelling.rounds import Rounds
+from psjax.recipes.labelling.rounds import POOLED_CAMERAS, Rounds
 from psjax.recipes.labelling.steadiness import WHOLE, showing
 from psjax.recipes.labelling.target import Target
 from psjax.recipes.search.objective import identity_loss
@@ -49,8 +49,7 @@ class GuidedTraining(SelfTraining):
         guide = dataclasses.replace(for_scenes(load(self._config.adapt.guide, self._config.dtype)), per_camera=True)
         labels, model = self._rounds.survey(guide, origin, _CROP_SIZE), self._plain(learner)
         people = People.of(labels)
-        kept = people.domains[people.tracks[people.crop_rows]]
-        samples = (self._sample(people, people.crop_rows[kept == d]) for d in spread(np.unique(kept).tolist(), 16))
+        samples = (self._sample(people, rows) for rows in spread(people.kept_by_domain(), POOLED_CAMERAS))
         statistics = pooled(Measurement(model.trunk_statistics(frames), 1) for frames in samples).statistics
         return Learner(learner.variables | statistics, learner.teacher | statistics), labels
 
