@@ -239,5 +239,5 @@ def test_footage_names_what_it_cannot_read_and_uses_the_rest(tmp_path, monkeypat
 
 
 def test_decoders_are_imported_only_for_a_file_that_needs_them():
-    code = "import sys, psjax.cli.commands; print({'av', 'pillow_heif'} & sys.modules.keys())"
+    code = "import sys, psjax.cli.commands.inspect; print({'av', 'pillow_heif'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=os.path.split(__file__)[0] + "/..") == b"set()\n"

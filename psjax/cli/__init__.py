@@ -1,19 +1,47 @@
-"""The `psjax` command: arguments in, one call out. Nothing heavy is imported until they are parsed."""
+"""The `psjax` command: arguments in, one call out.
 
+Each command is a module of `commands` with `add_arguments(parser)` and `run(options)`. Only the one named is imported,
+and it imports JAX only if it needs it, once its input is checked.
+"""
+
+import argparse
+import importlib
+import keyword
+import sys
 from collections.abc import Sequence
 
-from psjax.cli.arguments import build_parser
 from psjax.cli.training import parse_overrides
+
+COMMANDS = {
+    "index": "detect and store the people in images and videos",
+    "adapt": "adapt a run to unlabelled footage or crops",
+    "search": "find a person in an index",
+    "inspect": "count what a dataset holds",
+    "evaluate": "score a run on a dataset's test split",
+    "score": "score any model's predictions file",
+    "separation": "measure a re-ID run's distances between domains and identities",
+    "export": "write a jax.export artefact",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = build_parser()
-    options, rest = parser.parse_known_args(arguments)
-    if options.command == "adapt":
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    parser = argparse.ArgumentParser(
+        prog="psjax",
+        description="Person search and re-identification. A DATASET is KIND:PATH, as in prw:data/PRW.",
+        epilog="To train: python -m psjax.main --config=configs/demo.py",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        own = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            module = importlib.import_module(f"psjax.cli.commands.{name}{'_' * keyword.iskeyword(name)}")
+            module.add_arguments(own)
+    options, rest = parser.parse_known_args(words)
+    if "overrides" in options:
         options.overrides = parse_overrides(parser, rest)
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    from psjax.cli import commands
     from psjax.cli.console import run_command
 
-    return run_command(lambda: getattr(commands, options.command)(options))
+    return run_command(lambda: module.run(options))

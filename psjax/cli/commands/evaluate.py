@@ -1,0 +1,44 @@
+"""`psjax evaluate`."""
+
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import psjax
+from input_pipeline import inspection
+from input_pipeline.datasets import Dataset
+from input_pipeline.errors import InputError
+from psjax.cli import arguments
+from psjax.cli.commands.score import add_protocol, chosen_protocol, print_metrics
+from psjax.evaluation.predictions import save_predictions
+from psjax.runs.outputs import PREDICTIONS, check_output
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_run(parser)
+    parser.add_argument("--save-predictions", type=Path, metavar="FILE.npz")
+    parser.add_argument("--source", metavar="DATASET", help="use the norm branch of this entry of data.train")
+    add_protocol(parser)
+
+
+def run(options: Namespace) -> None:
+    dataset, protocol = Dataset.parse(options.dataset), chosen_protocol(options)
+    records = protocol.read(dataset)
+    if options.save_predictions:
+        check_output(options.save_predictions, PREDICTIONS)
+    from psjax.evaluation.running import predict
+
+    model = psjax.load(options.run)
+    if options.source and options.source not in model.sources:
+        raise InputError(
+            f"{options.run} has no branch for {options.source}. Its sources: {', '.join(model.sources) or 'none'}."
+        )
+    if branch := model.branch_of(options.source or str(dataset)):
+        log.info("Using the norm branch of %s.", model.sources[branch - 1])
+    inspection.check_images(records)
+    predictions = predict(model, records, branch)
+    if options.save_predictions:
+        save_predictions(options.save_predictions, predictions)
+    print_metrics(protocol.score(predictions, records), options)

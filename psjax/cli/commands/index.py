@@ -1,0 +1,33 @@
+"""`psjax index`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from input_pipeline.text import printable
+from psjax.cli import arguments
+
+SOME_FILES_FAILED = 1
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_run(parser)
+    parser.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help="an image, a video or a folder")
+    parser.add_argument("--out", required=True, type=Path, metavar="INDEX", help="a new folder, or an index to add to")
+    parser.add_argument(
+        "--stride", type=arguments.count, metavar="N", help="take every N-th frame (default: three a second)"
+    )
+    parser.add_argument("--images", choices=("scenes", "crops"), help="what stills are (default: crops to a re-ID run)")
+
+
+def run(options: Namespace) -> int:
+    from input_pipeline.media.footage_files import by_kind
+    from psjax.inference.indexing import build_index
+
+    summary = build_index(options.run, options.sources, options.out, options.stride, options.images)
+    print(
+        f"Indexed {summary.indexed:,} files ({summary.frames:,} frames); {summary.unchanged:,} unchanged, "
+        f"{len(summary.failures):,} failed in whole or part. The index holds {summary.detections:,} detections."
+    )
+    if summary.passed_over:
+        print(printable(f"Passed over as neither image nor video: {by_kind(summary.passed_over)}."))
+    return SOME_FILES_FAILED if summary.failures else 0
