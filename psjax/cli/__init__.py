@@ -20,7 +20,9 @@ COMMANDS = {
     "evaluate": "score a run on a dataset's test split",
     "score": "score any model's predictions file",
     "separation": "measure a re-ID run's distances between domains and identities",
-    "export": "write a jax.export artefact",
+    "compare": "print runs' scores as a table, with means over seeds",
+    "import": "turn another system's PyTorch checkpoint into a run",
+    "export": "write a model as a jax.export artefact or as ONNX",
 }
 
 
