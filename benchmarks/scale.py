@@ -62,7 +62,7 @@ def identities(count: int, folder: Path) -> Work:
     table, rows, mask = jnp.asarray(people_like_features(count, 256)), jnp.arange(512) // 8, jnp.ones(512, bool)
 
     def step(table: jax.Array, x: jax.Array) -> Any:
-        return jax.grad(table_loss)(x, table, rows, mask, 30.0), update_table(table, rows, x, mask, 2 / 3)
+        return jax.grad(table_loss, has_aux=True)(x, table, rows, mask, 30.0), update_table(table, rows, x, mask, 2 / 3)
 
     program = jax.jit(step).lower(table, table[:512]).compile()
     return lambda: program(table, table[:512])

@@ -2,30 +2,12 @@
 
     python -m psjax.main --config=configs/jta_dg.py
 
-The variants are the authors' released code (jta_dg.py:released) and the rows of Table 4.
+docs/paper-person-search.md lists its variants: the rows of the paper's tables, and the authors' released code.
 """
 
 from ml_collections import ConfigDict
 
 from psjax import defaults
-
-_WITHOUT_FAT = {f"fidelity.{part}": False for part in ("weighted_detection", "guided_confidence", "weighted_update")}
-_WITHOUT_DIL = {"domain.loss": False, "domain.norm": "none", "domain.separation": False}
-
-VARIANTS = {
-    "released": {
-        "data.jta_stride": 20,
-        "schedule.warmup_from": 0.001,
-        "detector.class_loss": "balanced_sigmoid",
-        "identity.momentum": 0.67,
-        "domain.scale": 40.0,
-        "domain.momentum": 1 / 3,
-        "domain.separate_background": True,
-    },
-    "baseline": _WITHOUT_FAT | _WITHOUT_DIL,
-    "fat": _WITHOUT_DIL,
-    "dil": _WITHOUT_FAT,
-}
 
 
 def get_config() -> ConfigDict:

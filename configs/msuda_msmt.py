@@ -9,8 +9,6 @@ from ml_collections import ConfigDict
 
 from psjax import defaults
 
-VARIANTS = {"released": defaults.RELEASED_REID}
-
 
 def get_config() -> ConfigDict:
     config = defaults.adapt_reid()

@@ -17,7 +17,9 @@ def _common(recipe: str) -> ConfigDict:
         "seed": 0,
         "steps": 0,  # if not 0, replaces the schedule's length and scales its milestones
         "checkpoint_every": 1000,  # steps
+        "keep_checkpoints": 2,  # the newest so many; 0 keeps all
         "log_every": 50,  # steps
+        "score_every": 0,  # steps between scores of data.eval for TensorBoard; 0 scores only at the end
         "init_from": "",  # a run to start from, in place of backbone.weights
         "score_start": False,  # also score the network as it is before the last stage trains it
         "dtype": "auto",  # of the convolutions: float32, bfloat16, or auto for bfloat16 on accelerators
@@ -111,7 +113,7 @@ def generalise() -> ConfigDict:
             "norm": "guided",  # Eq. 5; or instance, or none
             "separation": True,  # Eq. 6
             "separate_background": False,  # use every sampled RoI in Eq. 6, not only people
-            "scale": 1.0,  # 1 / tau_dom
+            "scale": 40.0,  # 1 / tau_dom, as in the authors' code. With the paper's 1, the loss stays at chance
             "momentum": 2 / 3,  # w_dom
             "loss_weight": 0.1,
         },
@@ -134,6 +136,10 @@ def adapt_reid() -> ConfigDict:
             # Table 4: weighted_agent, mean_agent, intra_connections or instance_graph; or no_agent; or none
             "variant": "weighted_agent",
             "released": False,  # biases, and no activation after the second layer
+        },
+        "alignment": {  # of the domains' features in stage 2, as in Table 5
+            "method": "none",  # or gradient_reversal, or moment_matching
+            "weight": 1.0,
         },
         "batch": {
             "people": 8,  # per domain
@@ -159,7 +165,8 @@ def adapt_reid() -> ConfigDict:
         "adapt": {  # stage 2, Eq. 13; each epoch has new pseudo-labels, classifiers and optimiser state
             "epochs": 40,
             "epoch_steps": 400,
-            "with_sources": True,
+            "with_sources": True,  # if not, the run keeps only the target's norm branch
+            "people": 0,  # per domain, in place of batch.people
             "source_shots": 0,  # crops per source identity that its classifier row is made from; 0 for all
             "teacher_momentum": 0.999,
             "soft_id_weight": 0.5,  # MMT's shares of the soft losses

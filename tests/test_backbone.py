@@ -115,13 +115,21 @@ def test_dsbn_normalises_each_group_with_its_domains_parameters(rng):
         np.testing.assert_array_equal(after[name][1], before[name][1])
 
 
+@pytest.mark.parametrize("name", ["bn", "ibn", "bin", "sn"])
+def test_a_norm_without_branches_mixes_the_domains_in_every_group(rng, name):
+    x = (rng.normal(size=(12, 3, 2, 6)) + np.repeat([0, 5, 9], 4)[:, None, None, None]).astype(np.float32)
+    y = apply_norm(NormKind(name), x, Layout(True, (0, 1, 2)))[0]
+    for group in (slice(first, None, 3) for first in range(3)):  # each has some of every domain
+        np.testing.assert_allclose(y[group], apply_norm(NormKind(name), x[group], Layout(True))[0], atol=1e-4)
+
+
 @pytest.mark.parametrize("rows", [3, 0])
 def test_rdsbn_is_eq_4_and_5(rng, rows):
     x = rng.normal(1, 2, (4, 3, 2, 5)).astype(np.float32)
     y, params, _, _ = apply_norm(NormKind("rectified", 2, rows), x, Layout(True, (1,)))
     for sample, normalised, actual in zip(x, standardised(x, (0, 1, 2)), y, strict=True):
         style, r = np.stack([sample.mean((0, 1)), sample.std((0, 1))]), params["gate"][1]
-        a = 1 / (1 + np.exp(-(np.ones((1, rows)) @ (r[..., 0] @ style) if rows else (r[0] * style).sum(0))))
+        a = 2 / (1 + np.exp(-(np.ones((1, rows)) @ (r[..., 0] @ style) if rows else (r[0] * style).sum(0))))
         np.testing.assert_allclose(actual, a * params["scale"][1] * normalised + a * params["bias"][1], atol=1e-5)
 
 

@@ -3,12 +3,15 @@
 import ast
 import importlib
 import re
+import shutil
 import sys
 
 import nbclient
 import nbformat
 import pytest
 
+from psjax.evaluation.showing import records_to_show
+from psjax.runs.config import read_config, write_config
 from tests.helpers import ROOT, finish, start_python
 
 # A module may import from its own layer and those before it.
@@ -41,15 +44,25 @@ def test_the_packages_hold_only_their_layers_and_entry_points():
 
 
 @pytest.mark.parametrize(("name", "recipe"), [("person_search", "search"), ("reid", "reid")])
-def test_notebooks_are_stored_clean_and_run(request, world, monkeypatch, name, recipe):
+def test_notebooks_are_stored_clean_and_run_without_data_eval(request, world, tmp_path, monkeypatch, name, recipe):
+    run = shutil.copytree(request.getfixturevalue(f"{recipe}_run"), tmp_path / "run")
+    config = read_config(run)
+    write_config(run, config | {"data": config["data"] | {"eval": ""}})
     notebook = nbformat.read(ROOT / f"notebooks/{name}.ipynb", as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
-    monkeypatch.setenv("PSJAX_RUN", str(request.getfixturevalue(f"{recipe}_run")))
+    monkeypatch.setenv("PSJAX_RUN", str(run))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     nbclient.execute(notebook, cwd=str(world))
     assert (
         sum("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])) >= 3
     )
+
+
+def test_a_notebook_shows_unlabelled_footage_without_scores(in_world):
+    _, records, has_labels = records_to_show(
+        {"data": {"eval": "", "target": "footage:fog_scenes/videos", "train": "jta:scenes"}}
+    )
+    assert (len(records.scenes), has_labels) == (6, False)
 
 
 def test_the_docs_name_only_files_and_functions_that_exist():

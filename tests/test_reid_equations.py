@@ -15,8 +15,10 @@ from psjax.networks.mdif import Fusion
 from psjax.networks.norms import Layout
 from psjax.networks.reid.network import ReidNetwork
 from psjax.recipes.domains import configured_norm
+from psjax.recipes.health import without_signs
 from psjax.recipes.reid import losses as reid_losses
 from psjax.recipes.reid.adapting import Adaptation
+from psjax.recipes.reid.alignment import GradientReversal, MomentMatching
 from psjax.recipes.reid.pretraining import Pretraining
 from psjax.recipes.reid.students import network_of
 from psjax.recipes.stage import Learner, follow_student
@@ -159,7 +161,9 @@ def test_eq_12_gives_each_source_its_own_softmax(rng):
     pooled, (logits,) = run(learner.variables, 0)
     identity = (smoothed_entropy(logits[:8, :3], labels[:8]) + smoothed_entropy(logits[8:, 3:], labels[8:])) / 2
     triplet = (loop_triplet_loss(pooled[:8], labels[:8]) + loop_triplet_loss(pooled[8:], labels[8:])) / 2
-    assert jax.tree.map(float, terms) == pytest.approx({"identity": identity, "triplet": triplet}, rel=1e-4)
+    assert jax.tree.map(float, without_signs(terms)) == pytest.approx(
+        {"identity": identity, "triplet": triplet}, rel=1e-4
+    )
 
 
 def test_eq_13_with_mmt_learns_from_the_other_students_teacher(rng):
@@ -174,7 +178,7 @@ def test_eq_13_with_mmt_learns_from_the_other_students_teacher(rng):
         for logits, guide_logits in zip(heads, guide_heads, strict=True):
             soft = -(softmax(guide_logits[:, :12], 1) * log_softmax(logits[:, :12], 1)).sum(1).mean()
             expected += 0.5 * smoothed_entropy(logits[:, :12], labels) + 0.5 * soft
-    assert len(heads) == 2 and sum(terms.values()) == pytest.approx(expected, rel=1e-4)
+    assert len(heads) == 2 and sum(without_signs(terms).values()) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("overrides", [{}, {"gate_rows": 0, "fusion__released": True}])
@@ -186,6 +190,28 @@ def test_stage_2_starts_as_the_stage_1_network(rng, overrides):
     converted = convert(variables, random_variables(second, 0), [[0], [1], [2]])
     before, after = (jax.jit(first.apply)(variables, crops, layout), jax.jit(second.apply)(converted, crops, layout))
     assert_trees_equal((after.pooled, *after.heads), (before.pooled, *before.heads * 2), atol=1e-5)
+    for name in ("scale", "bias"):  # so Adam moves them at the same pace
+        np.testing.assert_array_equal(*(each["params"]["backbone"]["bn1"][name] for each in (converted, variables)))
+
+
+def test_gradient_reversal_teaches_the_classifier_and_unteaches_the_features(rng):
+    features, params = rng.normal(size=(3, 4, C)).astype(np.float32), GradientReversal.start(C, 3, rng)
+
+    def plain(params, x):
+        for name in ("dense0", "dense1", "dense2"):
+            x = (x if name == "dense0" else jax.nn.relu(x)) @ params[name]["kernel"] + params[name]["bias"]
+        return -sum(jax.nn.log_softmax(x[domain])[:, domain].mean() for domain in range(3))
+
+    loss, (to_params, to_features) = jax.jit(jax.value_and_grad(plain, (0, 1)))(params, features)
+    actual = jax.jit(jax.value_and_grad(lambda *a: GradientReversal.loss(*a, 0.1)[0], (0, 1)))(params, features)
+    assert_trees_equal(actual, (loss, (to_params, -(2 / (1 + math.exp(-1)) - 1) * to_features)), atol=1e-5)
+
+
+def test_moment_matching_worked_by_hand():
+    features = np.array([[0.0, 0], [1, 3], [-1, 1]])[..., None]  # means 0, 2, 0; mean squares 0, 5, 1
+    assert MomentMatching.loss(None, features, 0)[0] == pytest.approx((7 + 1) / 2 + 6, abs=1e-4)
+    assert MomentMatching.loss(None, features[:2], 0)[0] == pytest.approx(7)
+    assert np.isfinite(jax.grad(lambda x: MomentMatching.loss(None, x, 0)[0])(features * 0)).all()
 
 
 @pytest.mark.parametrize("norm", ["bn", "dsbn", "ibn", "bin", "sn"])
@@ -199,13 +225,17 @@ def test_every_norm_builds_a_stage_2_without_sources(norm):
     )
     learner = stage.with_classes(Learner(network), np.ones((3, 32)))
     terms, _ = jax.eval_shape(stage.loss, learner, {"images": crops, "labels": np.arange(8) // 4}, None)
-    assert set(terms) == {"identity", "triplet"}
+    assert set(without_signs(terms)) == {"identity", "triplet"}
     assert len(network["params"]["student0"]["neck"]["scale"]) == (3 if norm == "dsbn" else 1)
+    if norm == "dsbn":  # whose idle branches nothing may select
+        (model,), scale = stage.models(learner), network["params"]["student0"]["neck"]["scale"]
+        assert model.branch_of("market1501:park") == 0
+        np.testing.assert_array_equal(model.variables["params"]["neck"]["scale"], scale[:1])
 
 
 def test_eq_14_to_16_and_figure_3():
     features, identities = np.array([[0.0, 1], [0, -1], [3, 0], [0, 4], [9, 9]]), np.array([0, 0, 1, 2, -1])
     assert class_separation(features, identities) == pytest.approx(
-        {"inter_class_distance": 4, "intra_class_variance": 2 / 3}
+        {"inter_class_distance": (9 + 16 + 25) / 3, "intra_class_variance": 1 / 3}
     )
     assert domain_distances({"a": features[:2], "b": features[2:4]}) == {"a": {"b": 2.5}, "b": {"a": 2.5}}

@@ -20,7 +20,11 @@ from psjax.main import main
 from psjax.runs import checkpoints
 from tests.helpers import assert_trees_equal, train_arguments
 
-TWO_MORE_STEPS = {"search": {"steps": 8}, "adapt": {"adapt__epochs": 3}, "reid": {"adapt__epochs": 3}}
+TWO_MORE_STEPS = {
+    "search": {"steps": 8, "domain__scale": 1},
+    "adapt": {"adapt__epochs": 3},
+    "reid": {"adapt__epochs": 3},
+}
 
 
 @pytest.fixture

@@ -7,21 +7,24 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from psjax.networks.search.domain_invariance import domain_guided_norm, roi_moments
+from psjax.networks.norms import Layout, NormKind
+from psjax.networks.search.domain_invariance import DomainSeparation, domain_guided_norm, roi_moments
 from psjax.networks.search.network import Rois
 from psjax.networks.search.stage import RoiOutputs
 from psjax.ops.lookup_tables import enqueue, update_table
+from psjax.recipes.health import without_signs
 from psjax.recipes.identity import IdentityLoss, table_loss
 from psjax.recipes.search import losses, objective
 from psjax.recipes.search.settings import search_network
 from psjax.recipes.search.targets import match_anchors, sample_rois
-from tests.helpers import loop_iou, random_boxes, tiny_config, unit
+from tests.helpers import loop_iou, random_boxes, random_variables_of, tiny_config, unit
 
 PERSON = np.array([True, True, False])
 
 
 def head_losses(config, *case):
-    return objective.head_losses(config, search_network(config).stages[0], *case)
+    terms, tables = objective.head_losses(config, search_network(config).stages[0], *case)
+    return without_signs(terms), tables
 
 
 def test_eq_1_fidelity_loss():
@@ -71,10 +74,10 @@ def test_the_queue_is_a_ring():
 def test_eq_4_and_8_scale_every_logit():
     features, table, rows = np.array([[1.0, 0], [0.6, 0.8], [0, 1]]), np.eye(2), np.array([0, 0, -1])
     expected = (math.log(1 + math.exp(-3)) + math.log(1 + math.exp(0.2 * 15))) / 2
-    assert table_loss(features, table, rows, PERSON, 30 * np.array([0.1, 0.5, 1])) == pytest.approx(expected)
+    assert table_loss(features, table, rows, PERSON, 30 * np.array([0.1, 0.5, 1])) == pytest.approx((expected, 0.5))
     expected = (math.log(1 + math.exp(-1)) + math.log(1 + math.exp(0.2))) / 2
-    assert table_loss(features, table, rows, PERSON, 1.0) == pytest.approx(expected)
-    assert not jax.grad(table_loss, 1)(features, table, rows, PERSON, 1.0).any()
+    assert table_loss(features, table, rows, PERSON, 1.0) == pytest.approx((expected, 0.5))
+    assert not jax.grad(table_loss, 1, has_aux=True)(features, table, rows, PERSON, 1.0)[0].any()
 
 
 def test_a_sample_is_compared_only_with_what_its_camera_has_seen():
@@ -98,6 +101,32 @@ def test_eq_5_normalises_by_the_domain_maps_statistics(rng):
     expected = (identity - domain.mean((1, 2), keepdims=True)) / np.sqrt(domain.var((1, 2), keepdims=True) + 1e-5)
     np.testing.assert_allclose(normalise(jnp.asarray(x)), expected, atol=1e-4)
     assert np.isfinite(jax.grad(lambda x: (normalise(x) ** 2).sum())(x)).all()
+
+
+def test_eq_5_is_the_authors_formula_on_faint_channels_and_bounded_on_dead_and_constant_ones(rng):
+    x = (rng.random((3, 4, 2, 5)) * [1, 1e-2, 1e-4, 0, 0] + [0, 0, 0, 0, 2]).astype(np.float32)
+    module, layout = DomainSeparation(NormKind(), "instance"), Layout()
+    variables = random_variables_of(module, x, layout)
+    y = module.apply(variables, x, layout)[0]
+    expected = (x - x.mean((1, 2), keepdims=True)) / (x.std((1, 2), keepdims=True) + 1e-12)
+    np.testing.assert_allclose(y[..., :4], expected[..., :4], atol=0.01)
+    guided = module.clone(statistics="guided")
+    assert np.abs(guided.apply(variables, x, layout)[0]).max() < 1e4
+    assert np.isfinite(jax.jit(jax.grad(lambda x: jnp.square(guided.apply(variables, x, layout)[0]).sum()))(x)).all()
+
+
+def test_the_signs_of_health_count_only_people(head_case):
+    tables, outputs, rois, truth = head_case
+    config = tiny_config("search")
+    terms, _ = objective.head_losses(config, search_network(config).stages[0], tables, outputs, rois, truth)
+    nearest = (outputs.embeddings[:2] @ np.vstack([tables["identities"], tables["queue"]]).T).argmax(1)
+    expected = {
+        "identity_accuracy": np.mean(nearest == [1, 0]),
+        "domain_accuracy": np.mean((outputs.domain_features[:3] @ tables["domains"].T).argmax(1) == 1),
+        "mean_embedding": np.linalg.norm(outputs.embeddings[:3].mean(0)),
+        "fidelity_spread": outputs.fidelity[:3].std(),
+    }
+    assert {name: float(terms[f"health/{name}"]) for name in expected} == pytest.approx(expected, rel=1e-4)
 
 
 def test_eq_6_separation():
@@ -140,7 +169,7 @@ def test_the_head_combines_the_equations_with_the_papers_weights(head_case):
         "class": -(np.sum(eta[:3] * np.log(alpha[:3])) + math.log(1 - alpha[3])) / 4,
         "box": 10 * sum(abs(e) - 0.5 if abs(e) > 1 else e * e / 2 for e in outputs.offsets[:3].ravel()) / 4,
         "identity": np.mean([cross_entropy(30 * alpha[i] * (candidates @ x[i]), 1 - i) for i in range(2)]),
-        "domain": 0.1 * np.mean([cross_entropy(tables["domains"] @ d, 1) for d in outputs.domain_features[:3]]),
+        "domain": 0.1 * np.mean([cross_entropy(40 * tables["domains"] @ d, 1) for d in outputs.domain_features[:3]]),
     }
     assert {name: float(terms[name]) for name in expected} == pytest.approx(expected, rel=1e-4)
     np.testing.assert_allclose(updated["identities"][1], unit(2 * tables["identities"][1] + eta[0] * x[0]), atol=1e-6)

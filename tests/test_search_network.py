@@ -17,6 +17,7 @@ from psjax.networks.search.stage import RoiStage
 from psjax.ops import boxes as box_ops
 from psjax.recipes.config_files import load_config
 from psjax.recipes.domains import with_domains
+from psjax.recipes.health import without_signs
 from psjax.recipes.search.objective import empty_tables, search_loss
 from psjax.recipes.search.settings import search_network
 from psjax.recipes.starting_point import random_variables
@@ -59,7 +60,7 @@ def test_padding_changes_no_loss_statistic_or_table():
     variables, loss = default_case()
     tight, loose = (jax.jit(loss)(variables, scene_batch(*shape)) for shape in (((80, 96), 3), ((112, 144), 9)))
     assert_trees_equal(loose, tight, atol=2e-4, rtol=2e-4)
-    assert all(value > 0 for value in tight[0].values())
+    assert all(value > 0 for value in without_signs(tight[0]).values())
 
 
 def test_gradients_are_finite_without_people_and_on_flat_images():
@@ -69,7 +70,7 @@ def test_gradients_are_finite_without_people_and_on_flat_images():
     def gradients(batch):
         def total(params):
             terms, updated = loss(variables | {"params": params}, batch)
-            return sum(terms.values()), updated
+            return sum(without_signs(terms).values()), updated
 
         return jax.value_and_grad(total, has_aux=True)(variables["params"])
 
@@ -95,7 +96,7 @@ def test_the_rows_of_the_ablation_tables_have_their_terms(variant, overrides, ex
     network = search_network(config)
     loss = functools.partial(search_loss, config, network)
     terms, _ = jax.eval_shape(loss, with_tables(config, network), scene_batch(), jax.random.key(0))
-    assert set(terms) == {"rpn_class", "rpn_box", "class", "box", "identity"} | extra_terms
+    assert set(without_signs(terms)) == {"rpn_class", "rpn_box", "class", "box", "identity"} | extra_terms
     assert from_spec(json.loads(json.dumps(to_spec(network)))) == with_each(
         network, ResNet, lambda resnet: resnet.clone(freeze_stem=False)
     )

@@ -7,12 +7,14 @@ import shutil
 import jax
 import numpy as np
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import psjax
 from input_pipeline.batches.prepared import PreparedScene
 from input_pipeline.demo.scenes import HEIGHT, WIDTH
 from psjax import cli
 from psjax.main import main
+from psjax.models.loading import load_as_trained
 from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.data import load_data
 from psjax.recipes.search.self_training import pseudo_labelled
@@ -52,6 +54,28 @@ def test_a_search_run_holds_what_the_docs_say(search_run, tmp_path, capsys):
         assert json.loads(capsys.readouterr().out) == pytest.approx(metrics)
     for table in learner(search_run)["variables"]["lookup_tables"]["stages_0"].values():
         assert set(np.linalg.norm(table, axis=1).round(4).tolist()) - {0} == {1}
+
+
+def test_scores_during_training_change_nothing_and_any_kept_checkpoint_can_be_scored(search_run, tmp_path, capsys):
+    options = {"score_every": 2, "checkpoint_every": 2, "keep_checkpoints": 0}
+    assert main(train_arguments("search", tmp_path, **options)) == 0
+    log = capsys.readouterr().err
+    assert_trees_equal(stored_state(tmp_path), stored_state(search_run))
+    assert (tmp_path / "metrics.json").read_text() == (search_run / "metrics.json").read_text()
+    events = EventAccumulator(str(tmp_path)).Reload()
+    assert [event.step for event in events.Tensors("jta:scenes/mAP")] == checkpoints.steps(tmp_path) == [2, 4, 6]
+    assert "generalise/health/domain_accuracy" in events.Tags()["tensors"] and "mean_embedding" in log
+    assert cli.main(["evaluate", str(tmp_path), "--dataset=jta:scenes", "--step=2"]) == 0
+    assert f"Step 2, jta:scenes: {capsys.readouterr().out}" in log
+    assert cli.main(["evaluate", str(tmp_path), "--dataset=jta:scenes", "--step=3"]) == 2
+    assert "It has: 2, 4, 6" in capsys.readouterr().err
+    assert main(train_arguments("search", tmp_path, steps=8)) == 2
+    assert "would delete checkpoints" in capsys.readouterr().err
+
+
+def test_scoring_uses_the_runs_dtype(search_run, tmp_path):
+    psjax.save(psjax.load(search_run), tmp_path, {"dtype": "bfloat16"})
+    assert load_as_trained(tmp_path).network.backbone.dtype == "bfloat16"
 
 
 def test_init_from_starts_at_that_run_and_a_frozen_stem_stays(search_run, tmp_path):

@@ -2,8 +2,13 @@
 
 import argparse
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+_RUNS = Path("runs")
+_SOME_RUNS_FAILED = 1
+
+log = logging.getLogger(__name__)
 
 
 def parse_overrides(parser: argparse.ArgumentParser, rest: Sequence[str]) -> dict[str, str]:
@@ -19,19 +24,51 @@ def parse_overrides(parser: argparse.ArgumentParser, rest: Sequence[str]) -> dic
 
 def train(config_name: str, overrides: dict[str, str], workdir: Path | None, distributed: bool) -> int:
     """Returns the exit status."""
-    from psjax.recipes.config_files import find_config, load_config
-    from psjax.training.distributed import join_processes
+    from psjax.recipes.config_files import load_config, run_name
     from psjax.training.experiment import train_and_evaluate
-    from psjax.training.interruption import Interrupted
 
     config = load_config(config_name, overrides)
-    file, variant = find_config(config_name)
-    workdir = workdir or Path("runs") / "_".join(filter(None, (file.stem, variant)))
+
+    def work() -> int:
+        train_and_evaluate(config, (workdir or _RUNS / run_name(config_name, config.seed)).expanduser())
+        return 0
+
+    return _until_interrupted(work, distributed)
+
+
+def train_rows(
+    config_name: str,
+    overrides: dict[str, str],
+    table: str,
+    seeds: Sequence[int],
+    folder: Path | None,
+    distributed: bool,
+) -> int:
+    """Trains a table and prints it. Returns the exit status."""
+    import jax
+
+    from psjax.training.comparison import compare, format_rows
+    from psjax.training.table import train_table
+
+    def work() -> int:
+        rows, failed = train_table(config_name, overrides, table, seeds, (folder or _RUNS).expanduser())
+        if (finished := [row for row in rows if row not in failed]) and jax.process_index() == 0:
+            print(format_rows(compare(finished)))
+        if failed:
+            log.error("Not in the table, since they failed: %s.", ", ".join(map(str, failed)))
+        return _SOME_RUNS_FAILED if failed else 0
+
+    return _until_interrupted(work, distributed)
+
+
+def _until_interrupted(work: Callable[[], int], distributed: bool) -> int:
+    from psjax.training.distributed import join_processes
+    from psjax.training.interruption import Interrupted
+
     if distributed:
         join_processes()
     try:
-        train_and_evaluate(config, workdir.expanduser())
+        return work()
     except Interrupted as interruption:
-        logging.getLogger("psjax").warning("%s", interruption)
+        log.warning("%s", interruption)
         return interruption.exit_status
-    return 0

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import cv2
 import numpy as np
 
 from input_pipeline.media import drawing
@@ -15,16 +16,23 @@ from psjax.evaluation.ranking import best_rows
 
 
 def match_sheet(
-    predictions: Predictions, records: SceneSet | CropSet, queries: int = 6, top: int = 5, failures: bool = False
+    predictions: Predictions,
+    records: SceneSet | CropSet,
+    queries: int = 6,
+    top: int = 5,
+    failures: bool = False,
+    cameras: bool = False,
 ) -> np.ndarray | None:
     """Each row is a query in grey, then its matches: blue if right, red if wrong. None if there is no row.
 
     The queries are evenly spaced through the set; with `failures`, through those whose best match is wrong.
+    With `cameras`, each crop has its camera's number in yellow.
     """
     rankings: Iterator[Any]
     if isinstance(records, SceneSet):
         gallery = scenes.gallery_of(predictions, records)
         rankings = scenes.rankings(gallery, predictions["query_features"], records)
+        sequences = sorted({scene.sequence for scene in records.scenes})
     else:
         rankings = crops.rankings(predictions, records)
 
@@ -43,8 +51,13 @@ def match_sheet(
         query, best, right = results[place]
         if isinstance(records, SceneSet):
             images = [of_scene(query.scene, query.box), *(of_scene(gallery.scenes[i], gallery.boxes[i]) for i in best)]
+            seen_by = [sequences.index(records.scenes[i].sequence) + 1 for i in (query.scene, *gallery.scenes[best])]
         else:
-            images = list(crop_images([query, *(records.crops[i] for i in best)]))
+            shown = [query, *(records.crops[i] for i in best)]
+            images, seen_by = list(crop_images(shown)), [crop.camera for crop in shown]
         frames = [drawing.GREY, *(drawing.BLUE if is_right else drawing.RED for is_right in right)]
         rows.append([drawing.tile(image, frame=frame) for image, frame in zip(images, frames, strict=True)])
+        for tile, camera in zip(rows[-1] if cameras else (), seen_by, strict=False):
+            for colour, thickness in (((0, 0, 0), 3), ((255, 230, 0), 1)):
+                cv2.putText(tile, str(camera), (6, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, thickness)
     return drawing.sheet(rows, columns=min(len(rows), 2)) if rows else None

@@ -11,6 +11,8 @@ from psjax.evaluation.crops import score_crops
 from psjax.evaluation.predictions import Predictions
 from psjax.evaluation.scenes import score_scenes
 
+_WITH_CAMERAS = ("prw", "coco")
+
 log = logging.getLogger(__name__)
 
 
@@ -27,7 +29,7 @@ class Protocol:
         """The test split. A choice that does not apply to the dataset is refused, not passed over."""
         for chosen, applies, option, scope in (
             (self.gallery_size is not None, dataset.kind == "cuhk_sysu", "--gallery-size", "cuhk_sysu"),
-            (self.cross_camera, dataset.kind in ("prw", "coco"), "--cross-camera", "prw and coco"),
+            (self.cross_camera, dataset.kind in _WITH_CAMERAS, "--cross-camera", "prw and coco"),
             (self.cleaned_gallery, dataset.has_scenes, "--cleaned-gallery", "scenes"),
             (self.rerank, not dataset.has_scenes, "--rerank", "crops"),
         ):
@@ -35,7 +37,7 @@ class Protocol:
                 raise InputError(f"{option} is for {scope}, not for {dataset}. Leave it out.")
         options = ReadOptions() if self.gallery_size is None else ReadOptions(gallery_size=self.gallery_size)
         records = dataset.read_for_use("test", options)
-        if self.cross_camera and not any(scorable(records, cross_camera=True)):
+        if self.cross_camera and not can_cross_cameras(dataset, records):
             raise InputError(
                 f"{dataset} has no query whose person is seen by another camera. Give each image its camera, or leave "
                 "out --cross-camera."
@@ -54,6 +56,10 @@ class Protocol:
             scored = sum(scorable(records, self.cross_camera))
             metrics |= {"scored_queries": scored, "skipped_queries": len(records.queries) - scored}
         return metrics
+
+
+def can_cross_cameras(dataset: Dataset, records: SceneSet | CropSet) -> bool:
+    return dataset.kind in _WITH_CAMERAS and any(scorable(records, cross_camera=True))
 
 
 def format_metrics(metrics: dict[str, float]) -> str:

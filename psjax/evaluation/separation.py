@@ -21,16 +21,17 @@ def domain_distances(features: Mapping[str, np.ndarray]) -> dict[str, dict[str, 
 
 
 def class_separation(features: np.ndarray, identities: np.ndarray) -> dict[str, float]:
-    """The mean distance between identities' mean features (Eq. 14), and their mean scatter (Eq. 15 and 16).
+    """The mean squared distance between identities' mean features (Eq. 14), and their mean variance (Eq. 15 and 16).
 
-    As in Eq. 15, an identity's scatter is a sum over its crops. Fewer than two identities give nothing.
+    The equations have a plain distance and a sum over crops, but Table 8's figures fit this reading better: many unit
+    vectors cannot be 1.9 apart on average. Fewer than two identities give nothing.
     """
     people = [features[identities == identity] for identity in np.unique(identities[identities != UNLABELLED])]
     if len(people) < 2:
         return {}
     return {
-        "inter_class_distance": float(pdist([rows.mean(0) for rows in people]).mean()),
-        "intra_class_variance": float(np.mean([np.square(rows - rows.mean(0)).sum() for rows in people])),
+        "inter_class_distance": float(pdist([rows.mean(0) for rows in people], "sqeuclidean").mean()),
+        "intra_class_variance": float(np.mean([np.square(rows - rows.mean(0)).sum(1).mean() for rows in people])),
     }
 
 

@@ -1,5 +1,6 @@
 """A model from a run, and a model as a run."""
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import Any
@@ -14,25 +15,37 @@ from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.editing import with_each
 from psjax.ops import devices
 from psjax.runs import checkpoints
-from psjax.runs.config import read_config, write_config
+from psjax.runs.config import flattened, read_config, write_config
 from psjax.runs.spec import from_spec
 from psjax.runs.workdir import check_workdir
 
 MODELS: dict[str, type[Model]] = {model.kind: model for model in (SearchModel, ReidModel, TwoStepModel)}
 
 
-def load(run: str | os.PathLike[str], dtype: str = "auto") -> Model:
+def load(run: str | os.PathLike[str], dtype: str = "auto", step: int | None = None) -> Model:
     """The model of a run's newest checkpoint. It needs the run's folder and nothing else.
 
     Args:
         run: a training's workdir, or "ready" for the model of public weights.
         dtype: of the convolutions: float32, bfloat16, or auto for bfloat16 on accelerators.
+        step: an earlier checkpoint that the run has kept.
     """
     devices.use_compilation_cache()
     if is_ready(run):
+        if step is not None:
+            raise InputError("ready has no checkpoints to choose from. Leave out the step.")
         return for_scenes(ready_describer(devices.compute_dtype(dtype)))
-    read_config(folder := Path(run).expanduser())
-    return model_of(checkpoints.restore(folder, "model"), folder, dtype=devices.compute_dtype(dtype))
+    settings = flattened(read_config(folder := Path(run).expanduser()))
+    checkpoint = checkpoints.restore(folder, "model", step=step)
+    model = model_of(checkpoint, folder, dtype=devices.compute_dtype(dtype))
+    if checkpoint.info.get("stage") == "adapt" and not settings.get("adapt.with_sources", True):
+        return dataclasses.replace(model, sources=[])  # 0.3 and earlier stored their idle branches
+    return model
+
+
+def load_as_trained(run: str | os.PathLike[str], step: int | None = None) -> Model:
+    """In the run's own dtype, so that it scores as it did in training."""
+    return load(run, settings_of(run).get("dtype", "auto"), step)
 
 
 def model_of(checkpoint: checkpoints.Checkpoint, run: Path, **running: Any) -> Model:

@@ -25,9 +25,8 @@ def network_variables(variables: Variables) -> Variables:
 def convert(old: Variables, new: Variables, origins: Sequence[Sequence[int]]) -> Variables:
     """Fills the freshly initialised `new` from `old`, so that it computes what `old` did.
 
-    A new rectification gate starts at sigmoid(0) = 1/2, so its norm's scale and bias are doubled. A new MDIF adds
-    nothing at first, and its neck copies the plain one. Where `new` has no MDIF, it gives what `old` did before
-    its own. Any other difference between the networks is an error.
+    A new rectification gate starts at 1. A new MDIF adds nothing at first, and its neck copies the plain one. Where
+    `new` has no MDIF, it gives what `old` did before its own. Any other difference between the networks is an error.
 
     Args:
         old, new: the two networks' variables.
@@ -51,9 +50,6 @@ def convert(old: Variables, new: Variables, origins: Sequence[Sequence[int]]) ->
         if path[0] == "agent_nodes" or (is_norm and path[-1] in (*_BRANCHED, "gate")):
             chosen = (list(branches) if len(value) > 1 else [0] for branches in origins[: fresh.shape[0]])
             value = np.stack([value[branches].mean(0) for branches in chosen])
-        gate = ("params", *module, "gate")
-        if path[-1] in ("scale", "bias") and gate in result and gate not in source:
-            value = 2 * value
         if value.shape != fresh.shape:
             raise _misfit(f"{'/'.join(path)} has shape {value.shape} there and {fresh.shape} here")
         result[path] = value

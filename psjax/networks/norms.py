@@ -23,7 +23,8 @@ class Layout:
     Attributes:
         train: normalise with the batch's statistics and update the running ones.
         domains: the batch is this many equal, consecutive groups; each entry is a group's domain.
-            Statistics are taken per group.
+            Statistics are taken per group. A norm without branches deals the samples of several domains out
+            among as many groups, so that each group mixes them.
         valid: [N], false for samples that are padding.
         extents: [N, 2], the height and width of each map's unpadded part.
         momentum: the batch's share in the running statistics.
@@ -94,16 +95,39 @@ class NormKind:
             and rectified is RDSBN.
         gate_rows: M of Eq. 5, or 0 for one r per channel.
         epsilon: added to each variance.
+        gate_gain: the gate's sigmoid is multiplied by this. With 2 a new gate is 1, so it changes neither what
+            a trained norm computes nor the pace at which it learns.
     """
 
     name: str = "bn"
     branches: int = 1
     gate_rows: int = 4
     epsilon: float = 1e-5
+    gate_gain: float = 2.0
 
     def plain(self) -> "NormKind":
         """The kind for layers that cannot use instance statistics."""
         return NormKind("bn", self.branches, epsilon=self.epsilon)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Groups:
+    """G equal groups of N samples: consecutive ones, or if `dealt`, every G-th."""
+
+    count: int
+    samples: int
+    dealt: bool
+
+    def members(self, values: jax.Array) -> jax.Array:
+        """[N, ...] -> [G, N / G, ...]."""
+        if self.dealt:
+            return values.reshape(-1, self.count, *values.shape[1:]).swapaxes(0, 1)
+        return values.reshape(self.count, -1, *values.shape[1:])
+
+    def per_sample(self, values: jax.Array) -> jax.Array:
+        """[G, ...] -> [N, ...]."""
+        size = self.samples // self.count
+        return jnp.tile(values, (size,) + (1,) * (values.ndim - 1)) if self.dealt else jnp.repeat(values, size, axis=0)
 
 
 class Norm(nn.Module):
@@ -119,15 +143,14 @@ class Norm(nn.Module):
         shape = (self.kind.branches, x.shape[-1])
         branches = np.array(layout.domains) if self.kind.branches > 1 else np.zeros(len(layout.domains), int)
 
-        def per_sample(per_group: jax.Array) -> jax.Array:
-            return jnp.repeat(per_group, len(x) // len(branches), axis=0)
+        groups = _Groups(len(branches), len(x), layout.train and self.kind.branches == 1 and len({*layout.domains}) > 1)
 
         def of_branch(values: jax.Array) -> jax.Array:
-            return per_sample(jnp.stack([values[branch] for branch in branches]))
+            return groups.per_sample(jnp.stack([values[branch] for branch in branches]))
 
         instance, counts = instance_moments(x, layout)
-        mean, variance = self._group_moments(instance, counts, branches, layout)
-        a, b = self._standardiser((per_sample(mean), per_sample(variance)), instance)
+        mean, variance = self._group_moments(*jax.tree.map(groups.members, (instance, counts)), branches, layout)
+        a, b = self._standardiser((groups.per_sample(mean), groups.per_sample(variance)), instance)
         if self.use_scale:
             scale = of_branch(self.param("scale", self.scale_init, shape))
             a, b = a * scale, b * scale
@@ -136,19 +159,21 @@ class Norm(nn.Module):
         if self.kind.name == "rectified":
             gate_shape = (self.kind.gate_rows, 2, 1) if self.kind.gate_rows else (1, 2, shape[1])
             gate = self.param("gate", nn.initializers.zeros, (shape[0], *gate_shape))
-            weight = rectification(of_branch(gate), instance, self.kind.epsilon)
+            weight = self.kind.gate_gain * rectification(of_branch(gate), instance, self.kind.epsilon)
+            if self.is_mutable_collection("intermediates"):
+                _, variances = pooled_moments((groups.members(weight), jnp.zeros(())), groups.members(counts > 0))
+                self.sow("intermediates", "gate_spread", jnp.sqrt(jax.lax.stop_gradient(variances)).mean())
             a, b = a * weight, b * weight
         return layout.zero_padding(scale_and_shift(x, a, b))
 
     def _group_moments(self, instance: Moments, counts: jax.Array, branches: np.ndarray, layout: Layout) -> Moments:
-        """Moments [G, C]: the running ones, or in training the batch's, which then update them."""
+        """Moments [G, C]: the running ones or, in training, those of the groups [G, n, C], which then update them."""
         shape = (self.kind.branches, instance[0].shape[-1])
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
         running_variance = self.variable("batch_stats", "var", jnp.ones, shape)
         if not layout.train:
             return running_mean.value[branches], running_variance.value[branches]
-        counts = counts.reshape(len(branches), -1)
-        mean, variance = pooled_moments(jax.tree.map(lambda m: m.reshape(*counts.shape, -1), instance), counts)
+        mean, variance = pooled_moments(instance, counts)
         if not self.is_initializing():
             size = counts.sum(-1, keepdims=True)
             # [B, G, 1]. A branch with no group of two or more values keeps its statistics.

@@ -23,13 +23,17 @@ _FRACTIONS = {
 _MAY_BE_ZERO = {
     *("seed", "steps", "epochs", "warmup_epochs", "milestones", "colour", "pad", "weight_decay", "clip_norm"),
     *("queue_size", "loss_weight", "box_weight", "gate_rows", "source_shots", "learning_rate"),
-    *("footage_stride", "colour_weight", "min_height"),
+    *("footage_stride", "colour_weight", "min_height", "score_every", "keep_checkpoints"),
 }
 
 
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(f"{message}.")
+
+
+def require_divisible(count: int, devices: int, what: str) -> None:
+    require(count % devices == 0, f"{what} is {count}, which {devices} devices do not divide")
 
 
 def check_fields(
@@ -41,6 +45,7 @@ def check_fields(
             require(value in choices[field], f"{field} must be one of {choices[field]}, not {value!r}")
         elif not isinstance(value, str | bool) and (value or field not in automatic):
             _check_numbers(field, value)
+    require(fields["keep_checkpoints"] != 1, "keep_checkpoints must be 0 or at least 2, in case the newest is damaged")
     require(fields.get("clustering.eps", 0) < 1, "clustering.eps must be below 1, the largest Jaccard distance")
 
 

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 from input_pipeline.errors import InputError
 from psjax import defaults
 from psjax.recipes.catalogue import RECIPES
+from psjax.recipes.papers import Variant
 from psjax.runs.config import flattened
 
 _PACKAGE = Path(__file__).parent.parent
@@ -22,20 +23,16 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def load_config(name: str, overrides: Mapping[str, str] | None = None) -> ConfigDict:
-    """Loads FILE[:VARIANT], where FILE may be the name of a shipped config, and sets each dotted field."""
-    file, variant = find_config(name)
+    """Loads FILE[:VARIANT,...], where FILE may be the name of a shipped config, and sets each dotted field."""
+    file, variants = find_config(name)
     module = runpy.run_path(str(file))
     if "get_config" not in module:
         raise InputError(f"{file} is not a config: it defines no get_config().")
-    if variant and variant not in module.get("VARIANTS", ()):
-        raise InputError(
-            f"{file.name} has no variant {variant!r}. It has: {', '.join(module.get('VARIANTS', ['none']))}."
-        )
     config = module["get_config"]()
-    if variant:
-        config.update_from_flattened_dict(module["VARIANTS"][variant])
     if config.get("recipe") not in RECIPES:
         raise InputError(f"{file}: get_config() must start from a function of psjax.defaults.")
+    offered = {**RECIPES[config.recipe].variants, **module.get("VARIANTS", {})}
+    config.update_from_flattened_dict(combined(variants, offered, file.name))
     known = flattened(RECIPES[config.recipe].defaults().to_dict())
     for field in [*flattened(config.to_dict()), *(overrides or {})]:
         if field not in known:
@@ -47,15 +44,35 @@ def load_config(name: str, overrides: Mapping[str, str] | None = None) -> Config
     return config.lock()
 
 
-def find_config(name: str) -> tuple[Path, str]:
-    """The file and the variant that FILE[:VARIANT] names."""
-    path, _, variant = name.rpartition(":") if ":" in Path(name).name else (name, "", "")
-    file = Path(path).expanduser()
+def combined(names: Iterable[str], offered: Mapping[str, Variant], config: str) -> dict[str, Any]:
+    """The fields of all the named variants, which must not contradict each other."""
+    fields: dict[str, Any] = {}
+    setters: dict[str, str] = {}
+    for name in names:
+        if name not in offered:
+            raise InputError(f"{config} has no variant {name!r}. It has: {', '.join(offered) or 'none'}.")
+        for field, value in offered[name].items():
+            if fields.setdefault(field, value) != value:
+                raise InputError(f"The variants {setters[field]} and {name} disagree on {field}. Choose one of them.")
+            setters[field] = name
+    return fields
+
+
+def run_name(config_name: str, seed: int) -> str:
+    """That of a config's default workdir."""
+    file, variants = find_config(config_name)
+    return "_".join([file.stem, *variants, *([f"seed{seed}"] if seed else [])])
+
+
+def find_config(name: str) -> tuple[Path, list[str]]:
+    """The file and the variants that FILE[:VARIANT,...] names."""
+    path, _, listed = name.rpartition(":") if ":" in Path(name).name else (name, "", "")
+    file, variants = Path(path).expanduser(), list(dict.fromkeys(filter(None, listed.split(","))))
     shipped = {config.stem: config for config in sorted(SHIPPED.glob("*.py"))}
     if file.is_file():
-        return file, variant
+        return file, variants
     if file.stem in shipped and file.parent.as_posix() in (".", "configs"):
-        return shipped[file.stem], variant
+        return shipped[file.stem], variants
     raise InputError(f"There is no config {path}.{_suggestion(file.stem, shipped)} Shipped: {', '.join(shipped)}.")
 
 

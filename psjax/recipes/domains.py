@@ -27,11 +27,13 @@ def configured_fusion(config: ConfigDict, domains: int, instances: int) -> Fusio
 
 def with_domains(network: Any, norm: NormKind, fusion: Fusion | None) -> Any:
     """The network with this norm in its ResNets, as many branches in its other norms, and this MDIF on its result."""
+
+    def renormed(resnet: ResNet) -> ResNet:  # with the constants that its weights were trained for
+        gain = (resnet.norm if resnet.norm.name == "rectified" else norm).gate_gain
+        return resnet.clone(norm=dataclasses.replace(norm, epsilon=resnet.norm.epsilon, gate_gain=gain))
+
     network = with_each(network, NormKind, lambda old: dataclasses.replace(old, branches=norm.branches))
-    network = with_each(
-        network, ResNet, lambda resnet: resnet.clone(norm=dataclasses.replace(norm, epsilon=resnet.norm.epsilon))
-    )
-    return network.with_fusion(fusion)
+    return with_each(network, ResNet, renormed).with_fusion(fusion)
 
 
 def with_sources(network: Any, config: ConfigDict, instances: int) -> Any:

@@ -14,7 +14,10 @@ from input_pipeline.records import UNLABELLED
 from psjax.networks.conversion import Variables
 from psjax.ops import masked_mean
 from psjax.ops.lookup_tables import enqueue, update_table
+from psjax.recipes import health
 from psjax.recipes.stage import Losses
+
+HEAD_TERMS = ("identity", "fused_identity")
 
 
 def table_loss(
@@ -24,15 +27,17 @@ def table_loss(
     mask: jax.Array,
     scale: jax.Array | float,
     rivals: jax.Array | bool = True,
-) -> jax.Array:
+) -> tuple[jax.Array, jax.Array]:
     """Eq. 4 with scale = alpha / tau_id [R], and Eq. 8 with scale = 1 / tau_dom. The table [L, D] gets no gradient.
 
     `rivals` [R, L] are the rows that each sample is compared with, its own among them.
+    Returns the loss and the accuracy.
     """
     cosines = jnp.einsum("rd,ld->rl", features, jax.lax.stop_gradient(table), precision="highest")
     logits = jnp.asarray(scale)[..., None] * cosines
     own = jnp.where(jnp.arange(len(table)) == rows[:, None], logits, 0).sum(-1)
-    return masked_mean(jax.nn.logsumexp(jnp.where(rivals, logits, -1e30), -1) - own, mask)
+    logits = jnp.where(rivals, logits, -1e30)
+    return masked_mean(jax.nn.logsumexp(logits, -1) - own, mask), health.accuracy(logits, rows, mask)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,10 +96,10 @@ class IdentityLoss:
         if "seen" in tables:
             queued = len(candidates) - len(tables["identities"])
             rivals = jnp.pad(tables["seen"][cameras], ((0, 0), (0, queued)), constant_values=True)
-        terms = {
-            name: table_loss(head, candidates, rows, labelled, self.scale * confidence, rivals) / len(heads)
-            for name, head in zip(("identity", "fused_identity"), heads, strict=False)
-        }
+        terms = health.signs(mean_embedding=health.mean_length(heads[-1], person))
+        for name, head in zip(HEAD_TERMS, heads, strict=False):
+            loss, accuracy = table_loss(head, candidates, rows, labelled, self.scale * confidence, rivals)
+            terms |= {name: loss / len(heads)} | health.signs(**{f"{name}_accuracy": accuracy})
         features = jax.lax.stop_gradient(heads[-1])
         new = {"identities": update_table(tables["identities"], rows, features, labelled, self.momentum, fidelity)}
         if "queue" in tables:

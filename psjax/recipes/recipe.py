@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from ml_collections import ConfigDict
 
@@ -12,8 +12,17 @@ from input_pipeline.errors import InputError
 from psjax.models.model import Model
 from psjax.recipes.checks import check_fields, require
 from psjax.recipes.data import Data
+from psjax.recipes.papers import Table, Variant
 from psjax.recipes.stage import Stage
 from psjax.runs.config import flattened
+
+
+class SharedStage(NamedTuple):
+    """A run of a config's first stage alone, which any config that gives the same can start from."""
+
+    name: str
+    fields: dict[str, Any]  # that make that run of the config
+    after: dict[str, Any]  # that make the config go on from it, beside `init_from`
 
 
 class Recipe(abc.ABC):
@@ -22,6 +31,8 @@ class Recipe(abc.ABC):
     choices: ClassVar[Mapping[str, tuple[Any, ...]]] = {}  # the values that a field may have, beside the common ones
     automatic: ClassVar[tuple[str, ...]] = ()  # counts that the recipe chooses itself when they are 0
     prepares_footage: ClassVar[bool] = True  # whether it trains on a target's whole frames
+    variants: ClassVar[Mapping[str, Variant]] = {}  # of every config of this recipe
+    tables: ClassVar[Mapping[str, Table]] = {}  # its paper's, by number
     # By dotted field, what runs did before it existed, where that is not its default.
     before: ClassVar[dict[str, Any]] = {}
 
@@ -48,6 +59,9 @@ class Recipe(abc.ABC):
     @abc.abstractmethod
     def starting_point(self, config: ConfigDict) -> list[Model]:
         """What the first stage starts from: a model for each network that it trains."""
+
+    def first_stage(self, config: ConfigDict) -> SharedStage | None:
+        return None
 
     @abc.abstractmethod
     def stages(self, config: ConfigDict, origin: Model, data: Data) -> list[Stage]:

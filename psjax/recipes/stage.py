@@ -16,7 +16,7 @@ from psjax.models.model import Model
 from psjax.networks.conversion import NETWORK_COLLECTIONS, Variables
 
 Labels = dict[str, np.ndarray]  # an epoch's pseudo-labels; they stay on the host and are checkpointed
-Losses = dict[str, jax.Array]  # weighted terms; their sum is minimised
+Losses = dict[str, jax.Array]  # weighted terms, whose sum is minimised, and health.signs
 
 
 @struct.dataclass

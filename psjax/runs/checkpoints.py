@@ -24,7 +24,6 @@ from psjax.runs import migrations
 from psjax.runs.writing import check_format_version
 
 FORMAT_VERSION = 2
-_KEPT = 2
 
 log = logging.getLogger(__name__)
 
@@ -37,17 +36,17 @@ class Checkpoint:
 
 
 class Writer:
-    """Saves checkpoints in the background, each whole or not at all, and keeps the newest two.
+    """Saves checkpoints in the background, each whole or not at all, and keeps the newest `keep`, or all if that is 0.
 
     For one process to use. Close it to wait for the last.
     """
 
-    def __init__(self, run: Path) -> None:
+    def __init__(self, run: Path, keep: int = 2) -> None:
         self._folder = run.absolute() / "checkpoints"
         self._folder.mkdir(parents=True, exist_ok=True)
         self._remove_unfinished()
         options = ocp.CheckpointManagerOptions(
-            preservation_policy=ocp.checkpoint_managers.LatestN(_KEPT),
+            preservation_policy=ocp.checkpoint_managers.LatestN(keep or None),
             multiprocessing_options=_alone(),
             create=False,
             save_root_metadata=False,
@@ -105,27 +104,36 @@ def steps(run: Path) -> list[int]:
     return sorted(int(folder.name) for folder in (run / "checkpoints").glob("*") if folder.name.isdecimal())
 
 
-def restore(run: Path, *items: str) -> Checkpoint:
+def restore(run: Path, *items: str, step: int | None = None) -> Checkpoint:
     """The newest checkpoint that is whole in those of the named items that it has, in today's format.
 
-    Damaged ones are named and passed over.
+    Damaged ones are named and passed over. With `step`, it is that one or an error.
     """
-    for step in reversed(steps(run)):
-        folder = run.absolute() / "checkpoints" / str(step)
+    if step is not None and step not in steps(run):
+        kept = ", ".join(map(str, steps(run))) or "none"
+        raise InputError(f"{run} has no checkpoint of step {step}. It has: {kept}. keep_checkpoints keeps more.")
+
+    def damaged(folder: Path, error: Exception) -> None:
+        if step is not None:
+            raise InputError(f"Checkpoint {folder} is damaged ({_brief(error)}). Choose another step.") from error
+        log.warning("Checkpoint %s is damaged (%s); trying the one before it.", folder, _brief(error))
+
+    for number in reversed(steps(run) if step is None else [step]):
+        folder = run.absolute() / "checkpoints" / str(number)
         try:
             info = read_json(folder / "info.json")
         except InputError as error:
-            log.warning("Checkpoint %s is damaged (%s); trying the one before it.", folder, _brief(error))
+            damaged(folder, error)
             continue
         check_format_version(info, FORMAT_VERSION, folder)
         try:
             found = {name: _read_item(folder / name, sum_) for name, sum_ in info["checksums"].items() if name in items}
         except Exception as error:  # Orbax and TensorStore raise many kinds
-            log.warning("Checkpoint %s is damaged (%s); trying the one before it.", folder, _brief(error))
+            damaged(folder, error)
             continue
         if info["format_version"] == 1:
             info, found = migrations.from_format_1(info, found)
-        return Checkpoint(step, info, found)
+        return Checkpoint(number, info, found)
     raise InputError(f"{run} has no whole checkpoint. Train until one is saved, or restore checkpoints/ from a copy.")
 
 

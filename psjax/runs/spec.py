@@ -35,7 +35,7 @@ class Part:
 
 
 PARTS = {
-    "norm": Part(NormKind, "name branches gate_rows epsilon"),
+    "norm": Part(NormKind, "name branches gate_rows epsilon", added={"gate_gain": 1.0}),
     "resnet": Part(ResNet, "depth width last_stride norm stem_relu pixel_mean pixel_deviation"),
     "mdif": Part(Fusion, "variant domains instances released leaky_slope"),
     "reid": Part(ReidNetwork, "backbone fusion", added={"layer4": True, "stripes": 1, "colour": None}),
@@ -52,7 +52,9 @@ PARTS = {
     "branch_confidence": Part(heads.BranchConfidence, "features norm small_scales"),
     "norm_confidence": Part(heads.NormAwareConfidence, "norm"),
     "fidelity_estimator": Part(heads.FidelityEstimator, "norm"),
-    "domain_separation": Part(domain_invariance.DomainSeparation, "norm statistics describer epsilon"),
+    "domain_separation": Part(
+        domain_invariance.DomainSeparation, "norm statistics describer epsilon", added={"least_variation": 0.0}
+    ),
     "domain_encoder": Part(domain_invariance.DomainEncoder, "features norm"),
 }
 

@@ -1,6 +1,7 @@
 """Guarding a workdir: it is psjax's own, and holds one process and one experiment."""
 
 import contextlib
+import math
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,9 @@ _CONTENTS = (
     "adaptation.html",
 )
 # They change how long a run trains or what it reports, not what a step does.
-_MAY_CHANGE = (
+MAY_CHANGE = (
     *("steps", "schedule.epochs", "adapt.epochs", "checkpoint_every", "log_every", "score_start", "remat"),
-    *("data.eval", "data.render"),
+    *("data.eval", "data.render", "score_every", "keep_checkpoints"),
 )
 _ADVISED = "stopped_asking_for"  # in config.json, until training goes on
 
@@ -64,11 +65,17 @@ def check_same_experiment(workdir: Path, config: Mapping[str, Any], implied: Map
         implied: by dotted field, what a run did if its config.json is older than that field; None for anything.
     """
     stored = {**implied, **flattened(read_config(workdir))}
-    free = {*_MAY_CHANGE, *stored.get(_ADVISED, ())}
+    free = {*MAY_CHANGE, *stored.get(_ADVISED, ())}
     lines = [
         f"  {field}: {stored[field]!r} there, {value!r} now"
         for field, value in flattened(config).items()
         if field not in free and stored[field] not in (None, value)
     ]
     if lines:
-        raise InputError("\n".join([f"{workdir} holds a different experiment. Choose another --workdir.", *lines]))
+        advice = "Choose another --workdir, or give that run's values as --config.FIELD=VALUE."
+        raise InputError("\n".join([f"{workdir} holds a different experiment. {advice}", *lines]))
+    if 0 < config["keep_checkpoints"] < (stored["keep_checkpoints"] or math.inf):
+        raise InputError(
+            f"Going on would delete checkpoints that {workdir} keeps. "
+            f"Add --config.keep_checkpoints={stored['keep_checkpoints']}."
+        )

@@ -9,10 +9,6 @@ import jax
 from ml_collections import ConfigDict
 
 from input_pipeline.errors import InputError
-from input_pipeline.media.images import write_image
-from psjax.evaluation.pictures import match_sheet
-from psjax.evaluation.running import predict
-from psjax.evaluation.scoring import Protocol, format_metrics
 from psjax.models.loading import model_of
 from psjax.models.model import Model
 from psjax.ops import devices
@@ -27,8 +23,7 @@ from psjax.runs.writing import write_json
 from psjax.training.loop import Run, train_stage
 from psjax.training.monitor import open_writer
 from psjax.training.review import present
-
-Metrics = dict[str, dict[str, float]]  # dataset -> metric -> value
+from psjax.training.scores import Metrics, score
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +31,7 @@ log = logging.getLogger(__name__)
 def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
     """Trains in `workdir`, or goes on from its newest checkpoint, and returns the content of metrics.json."""
     recipe, resuming = RECIPES[config.recipe], bool(checkpoints.steps(workdir))
-    check_workdir(workdir)
-    recipe.resolve(config, workdir if resuming else None)
-    recipe.validate(config, jax.device_count())
-    if resuming:
-        check_same_experiment(workdir, config.to_dict(), flattened(recipe.defaults().to_dict()) | recipe.before)
-    locate_datasets(config)
+    check(config, workdir)
     devices.use_compilation_cache()
     with exclusive(workdir), contextlib.ExitStack() as opened:
         last = _last_checkpoint(workdir) if resuming else None
@@ -56,14 +46,26 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
             checkpoints.set_aside_after(workdir, last.step if last else 0)
             for name in ("metrics.json", "adaptation.json", "adaptation.html"):  # none may describe an earlier model
                 (workdir / name).unlink(missing_ok=True)
-            saver = opened.enter_context(contextlib.closing(checkpoints.Writer(workdir)))
-        run = Run(config, workdir, opened.enter_context(contextlib.closing(open_writer(workdir))), saver, data.digest())
+            saver = opened.enter_context(contextlib.closing(checkpoints.Writer(workdir, config.keep_checkpoints)))
+        writer = opened.enter_context(contextlib.closing(open_writer(workdir)))
+        run = Run(config, workdir, writer, saver, data.digest(), data.tests)
         try:
-            return _train_stages(run, stages, origin, last, data)
+            return _train_stages(run, stages, origin, last)
         except NeedsOtherSettings as error:
             if jax.process_index() == 0:
                 allow_changes(workdir, error.fields)
             raise
+
+
+def check(config: ConfigDict, workdir: Path) -> None:
+    """Resolves the config, and refuses what can be seen not to work without reading any data."""
+    recipe, resuming = RECIPES[config.recipe], bool(checkpoints.steps(workdir))
+    check_workdir(workdir)
+    recipe.resolve(config, workdir if resuming else None)
+    recipe.validate(config, jax.device_count())
+    if resuming:
+        check_same_experiment(workdir, config.to_dict(), flattened(recipe.defaults().to_dict()) | recipe.before)
+    locate_datasets(config)
 
 
 def _last_checkpoint(workdir: Path) -> checkpoints.Checkpoint:
@@ -91,31 +93,24 @@ def _remaining_stages(stages: list[Stage], last: checkpoints.Checkpoint, data: D
 
 
 def _train_stages(
-    run: Run, stages: Sequence[Stage], models: list[Model], last: checkpoints.Checkpoint | None, data: Data
+    run: Run, stages: Sequence[Stage], models: list[Model], last: checkpoints.Checkpoint | None
 ) -> Metrics:
     steps = last.step - last.info["stage_step"] if last else 0
     for stage in stages:
         if not last and run.config.score_start and stage is stages[-1]:
-            _evaluate(run, models[0], data, steps, before=True)
+            _evaluate(run, models[0], steps, before=True)
         learner, labels, steps = train_stage(run, stage, last or models, steps)
         models, last = stage.models(learner), None
     if (review := stages[-1].review(learner, labels)) and jax.process_index() == 0:
         present(review, run.workdir)
-    return _evaluate(run, models[0], data, steps, before=False)
+    return _evaluate(run, models[0], steps, before=False)
 
 
-def _evaluate(run: Run, model: Model, data: Data, step: int, before: bool) -> Metrics:
+def _evaluate(run: Run, model: Model, step: int, before: bool) -> Metrics:
     """Scores every test set into metrics.json, or into metrics_before.json."""
-    metrics, is_first_process = {}, jax.process_index() == 0
-    for number, (name, records) in enumerate(data.tests.items(), 1):
-        predictions = predict(model, records, model.branch_of(name))
-        metrics[name] = Protocol().score(predictions, records)
-        log.info("%s %s: %s", "Before," if before else "Result,", name, format_metrics(metrics[name]))
-        run.writer.write_scalars(step, {f"{name}/{metric}": value for metric, value in metrics[name].items()})
-        if is_first_process and not before and (picture := match_sheet(predictions, records)) is not None:
-            file = run.workdir / ("matches.png" if number == 1 else f"matches_{number}.png")
-            write_image(file, picture)
-            log.info("Queries with their top matches: %s", file)
+    is_first_process = jax.process_index() == 0
+    pictures = run.workdir if is_first_process and not before else None
+    metrics = score(model, run.tests, run.writer, step, "Before," if before else "Result,", pictures)
     if is_first_process:
         run.wait_for_checkpoints()  # scores must never describe a model that was not saved
         write_json(run.workdir / ("metrics_before.json" if before else "metrics.json"), metrics)

@@ -19,6 +19,7 @@ from psjax.recipes.stage import Labels, Learner, Stage
 from psjax.runs import checkpoints
 from psjax.training.interruption import Interrupted, StopRequest
 from psjax.training.monitor import Monitor
+from psjax.training.scores import score
 from psjax.training.step import Stepper, TrainState
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class Run:
     writer: Any
     saver: checkpoints.Writer | None  # in the first process only
     data_digest: str
+    tests: dict[str, Any]  # the records of data.eval
 
     def wait_for_checkpoints(self) -> None:
         if self.saver:
@@ -89,6 +91,11 @@ def train_stage(
                     monitor.restart_clock()
                     if signal := stop_request.signal():
                         raise Interrupted(offset + step, signal)
+                if run.config.score_every and (offset + step) % run.config.score_every == 0 and step < schedule.steps:
+                    monitor.catch_up()
+                    model = stage.models(jax.device_get(state.learner))[0]
+                    score(model, run.tests, run.writer, offset + step, f"Step {offset + step},")
+                    monitor.restart_clock()
                 asked = time.perf_counter()
             state = jax.device_get(state)
     return state.learner, labels, offset + step

@@ -11,6 +11,7 @@ import numpy as np
 
 from input_pipeline.errors import InputError
 from input_pipeline.parallel import progress
+from psjax.recipes.health import HEALTH, without_signs
 
 MAX_FAILURES = 5  # non-finite steps in a row
 
@@ -67,7 +68,8 @@ class Monitor:
             self.write(step, means)
             if self._bar.disable:
                 summary = f"loss {means['loss']:.3f}, {means['seconds_per_step']:.2f} s a step"
-                log.info("%s step %d/%d: %s", self._stage, step, self._steps, summary)
+                signs = (f"{name.replace(HEALTH, '')} {value:.2g}" for name, value in means.items() if HEALTH in name)
+                log.info("%s step %d/%d: %s", self._stage, step, self._steps, ", ".join([summary, *signs]))
             self._bar.set_postfix(loss=f"{means['loss']:.3f}")
 
     def write(self, step: int, scalars: dict[str, Any]) -> None:
@@ -77,7 +79,7 @@ class Monitor:
         self._bar.close()
 
     def _report_failure(self, step: int, values: dict[str, float], failures: int) -> None:
-        names = [name for name, value in values.items() if not math.isfinite(value)]
+        names = [name for name, value in without_signs(values).items() if not math.isfinite(value)]
         terms = [f"the {name} loss" for name in names if name not in ("loss", "gradient_norm")]
         culprit = ", ".join(terms) or ("the gradient" if names else "a running statistic")
         if failures >= MAX_FAILURES:

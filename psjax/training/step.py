@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from input_pipeline.batches.pipeline import Batch
 from psjax.ops import devices
+from psjax.recipes.health import without_signs
 from psjax.recipes.stage import Learner, Losses, Stage
 from psjax.training.optimisers import update_direction
 
@@ -58,7 +59,7 @@ class Stepper:
 
         def objective(params: Any) -> tuple[jax.Array, tuple[Losses, Learner]]:
             terms, learner = self._stage.loss(_with_params(state.learner, params), batch, key)
-            return jnp.stack(list(terms.values())).sum(), (terms, learner)
+            return jnp.stack(list(without_signs(terms).values())).sum(), (terms, learner)
 
         params = state.learner.variables["params"]
         (loss, (terms, learner)), gradients = jax.value_and_grad(objective, has_aux=True)(params)

@@ -4,7 +4,6 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-import psjax
 from input_pipeline import inspection
 from input_pipeline.datasets import Dataset
 from input_pipeline.errors import InputError
@@ -20,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_run(parser)
     parser.add_argument("--save-predictions", type=Path, metavar="FILE.npz")
     parser.add_argument("--source", metavar="DATASET", help="use the norm branch of this entry of data.train")
+    parser.add_argument("--step", type=int, metavar="N", help="a checkpoint that the run has kept (default: the last)")
     add_protocol(parser)
 
 
@@ -29,8 +29,9 @@ def run(options: Namespace) -> None:
     if options.save_predictions:
         check_output(options.save_predictions, PREDICTIONS)
     from psjax.evaluation.running import predict
+    from psjax.models.loading import load_as_trained
 
-    model = psjax.load(options.run)
+    model = load_as_trained(options.run, options.step)
     if options.source and options.source not in model.sources:
         raise InputError(
             f"{options.run} has no branch for {options.source}. Its sources: {', '.join(model.sources) or 'none'}."

@@ -3,7 +3,6 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-import psjax
 from input_pipeline.datasets import Dataset
 from input_pipeline.errors import InputError
 from input_pipeline.text import printable
@@ -18,8 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from psjax.evaluation.separation import separation_report
+    from psjax.models.loading import load_as_trained
 
-    datasets, model = [Dataset.parse(text) for text in options.dataset], psjax.load(options.run)
+    datasets, model = [Dataset.parse(text) for text in options.dataset], load_as_trained(options.run)
     if any(dataset.has_scenes for dataset in datasets):
         raise InputError("Separation is measured on datasets of crops.")
     report = separation_report(model, {str(dataset): dataset.read_for_use("test") for dataset in datasets})

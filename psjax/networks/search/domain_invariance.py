@@ -59,13 +59,16 @@ class DomainSeparation(nn.Module):
 
     Attributes:
         statistics: what the identity part is normalised by: guided (Eq. 5), instance, or none.
-        epsilon: added to that variance.
+        epsilon: added to that variance. Most channels of an RoI are nearly zero, so batch norm's would swamp it.
+        least_variation: the deviation is at least this share of the mean. A box within one cell of the map is
+            constant, and would otherwise be magnified by 1 / sqrt(epsilon).
     """
 
     norm: NormKind
     statistics: str = "guided"
     describer: DomainEncoder | None = None
-    epsilon: float = 1e-5
+    epsilon: float = 1e-12
+    least_variation: float = 1e-3
 
     @nn.compact
     def __call__(self, x: jax.Array, layout: Layout) -> tuple[jax.Array, jax.Array | None]:
@@ -76,5 +79,6 @@ class DomainSeparation(nn.Module):
             x = scale_and_shift(x, id_mask, jax.numpy.zeros_like(id_mask))
         else:
             guide = domain_mask if self.statistics == "guided" else id_mask
-            x = domain_guided_norm(x, moments, id_mask, guide, self.epsilon)
+            variance = jax.numpy.maximum(moments[1], jax.numpy.square(self.least_variation * moments[0]))
+            x = domain_guided_norm(x, (moments[0], variance), id_mask, guide, self.epsilon)
         return x, None if self.describer is None else self.describer(domain_mask * moments[0], layout)

@@ -1,10 +1,12 @@
 """Stage 2 of re-ID adaptation: pseudo-labels on the target, with RDSBN and MDIF (Eq. 13)."""
 
 import dataclasses
+import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -14,16 +16,18 @@ from input_pipeline.batches.stored import EncodedImage
 from input_pipeline.errors import InputError
 from input_pipeline.media.images import resize_crop
 from input_pipeline.parallel import progress
-from input_pipeline.records import UNLABELLED
 from psjax import clustering
 from psjax.models.model import Model
 from psjax.models.statistics import TARGET, measured_statistics
-from psjax.networks.reid.network import ReidOutputs
 from psjax.ops.devices import across_processes
+from psjax.recipes import health
 from psjax.recipes.domains import configured_fusion, configured_norm, with_domains
+from psjax.recipes.identity import HEAD_TERMS
 from psjax.recipes.labelling.clusters import cluster_counts, cluster_sheet, sample_members
+from psjax.recipes.reid.alignment import ALIGNMENTS
 from psjax.recipes.reid.losses import identity_loss, soft_identity_loss, triplet_loss
-from psjax.recipes.reid.students import ReidStage, network_of, trained_networks, with_network
+from psjax.recipes.reid.sources import identity_rows
+from psjax.recipes.reid.students import Pass, ReidStage, network_of, trained_networks, with_network
 from psjax.recipes.stage import (
     NETWORK_COLLECTIONS,
     Labels,
@@ -35,9 +39,9 @@ from psjax.recipes.stage import (
     Variables,
     follow_student,
 )
+from psjax.recipes.starting_point import converted
 
 _STATISTICS_CROPS = 2048
-_HEAD_TERMS = ("identity", "fused_identity")
 
 
 class Adaptation(ReidStage):
@@ -54,24 +58,38 @@ class Adaptation(ReidStage):
         self, config: ConfigDict, origin: Model, sources: Sequence[PreparedCrops], target: PreparedCrops, steps: int = 0
     ) -> None:
         sources = sources if config.adapt.with_sources else []
-        fusion = configured_fusion(config, 1 + len(sources), config.batch.people * config.batch.shots)
-        super().__init__(config, origin, with_domains(origin.network, configured_norm(config), fusion), sources)
-        self._target = target
+        self._people_field = "adapt.people" if config.adapt.people else "batch.people"
+        people = config[self._people_field]
+        fusion = configured_fusion(config, 1 + len(sources), people * config.batch.shots)
+        super().__init__(config, origin, with_domains(origin.network, configured_norm(config), fusion), sources, people)
+        self._target, self._alignment = target, ALIGNMENTS.get(config.alignment.method)
         self._classes = self.class_starts[-1] + len(target.images) // config.clustering.min_samples
         self.schedule = Schedule.from_epochs(config.adapt, config.adapt.epoch_steps, steps)
-        if self._classes - self.class_starts[-1] < config.batch.people:
+        if self._classes - self.class_starts[-1] < people:
             raise InputError(
-                f"data.target has {len(target.images)} crops, too few for {config.batch.people} clusters of "
-                f"{config.clustering.min_samples}. Add crops, or lower batch.people or clustering.min_samples."
+                f"data.target has {len(target.images)} crops, too few for {people} clusters of "
+                f"{config.clustering.min_samples}. Add crops, or lower {self._people_field} or clustering.min_samples."
             )
 
     def start(self, origin: Sequence[Model]) -> Learner:
         variables = self.students_from(origin)
+        if self._alignment:
+            shape, keys = (origin[0].embedding_size, 1 + len(self.sources)), np.random.default_rng(self.config.seed)
+            if own := {student: start for student in self.students if (start := self._alignment.start(*shape, keys))}:
+                variables["params"]["alignment"] = own
+            variables["progress"] = np.float32(0)
         teacher = {} if self.config.framework == "baseline" else variables
         return self.with_classes(Learner(variables, teacher), np.zeros((0, origin[0].embedding_size), np.float32))
 
     def models(self, learner: Learner) -> list[Model]:
-        return [self.as_model(network) for network in trained_networks(learner)]
+        models = [self.as_model(network) for network in trained_networks(learner)]
+        if self.sources:
+            return models
+        # The sources' branches have sat out, and no longer fit the convolutions.
+        alone = with_domains(
+            self.network, dataclasses.replace(self.network.backbone.norm, branches=1), self.network.fusion
+        )
+        return [converted(model, alone, [], self.config.seed) for model in models]
 
     def relabel(self, learner: Learner, previous: Labels, epoch: int) -> Relabelling:
         if epoch == 0:
@@ -81,17 +99,22 @@ class Adaptation(ReidStage):
         labels = clustering.pseudo_labels(features, **self.config.clustering)
         labels = clustering.without_small(labels, self.config.clustering.min_samples)
         counts = cluster_counts(labels)
-        if counts["clusters"] < self.config.batch.people:
+        if counts["clusters"] < self.people:
             advice = "raise" if 2 * counts["outliers"] > len(labels) else "lower clustering.k1 or"
             raise NeedsOtherSettings(
                 f"Epoch {epoch + 1} found {counts['clusters']} clusters and {counts['outliers']} outliers in the "
-                f"target, and a batch needs {self.config.batch.people} clusters. "
-                f"Lower batch.people, or {advice} clustering.eps.",
-                "batch.people",
+                f"target, and a batch needs {self.people} clusters. "
+                f"Lower {self._people_field}, or {advice} clustering.eps.",
+                self._people_field,
                 "batch.norm_group",
                 *(f"clustering.{name}" for name in self.config.clustering),
             )
-        rows = [self._source_centroids(networks, branch) for branch in range(1, len(self.sources) + 1)]
+        rows = [
+            identity_rows(
+                source, self.config.adapt.source_shots, functools.partial(self._embed, networks, branch=branch)
+            )
+            for branch, source in enumerate(self.sources, 1)
+        ]
         learner = self.with_classes(learner, np.concatenate([*rows, clustering.centroids(features, labels)]))
         samples = [[self._target.images[i].decoded() for i in each] for each in sample_members(labels)]
         return Relabelling(learner, {"identities": labels.astype(np.int32)}, counts, cluster_sheet(samples))
@@ -106,25 +129,36 @@ class Adaptation(ReidStage):
         labels, live = (self.view(batch["labels"], self.students[0]) + first_rows, variables["lookup_tables"]["live"])
         mutual = self.config.framework == "mmt"
         soft_id, soft_triplet = (mutual * self.config.adapt[f"soft_{name}_weight"] for name in ("id", "triplet"))
-        guides: dict[str, tuple[ReidOutputs, list[jax.Array]]] = {}
+        guides: dict[str, Pass] = {}
         if mutual:  # each student learns from the other's teacher
             for student, other in zip(self.students, reversed(self.students), strict=True):
-                outputs, logits, teacher = self.forward(teacher, other, batch["images"], domains)
-                guides[student] = outputs, logits
+                guides[student], teacher = self.forward(teacher, other, batch["images"], domains)
         terms: Losses = defaultdict(float)  # type: ignore[arg-type]
         for student in self.students:
-            outputs, logits, variables = self.forward(variables, student, batch["images"], domains)
+            outputs, variables = self.forward(variables, student, batch["images"], domains)
             terms["triplet"] += (1 - soft_triplet) * triplet_loss(outputs.pooled, labels)
-            for name, head in zip(_HEAD_TERMS, logits, strict=False):
+            signs = outputs.signs
+            for name, head in zip(HEAD_TERMS, outputs.logits, strict=False):
                 terms[name] += (1 - soft_id) * identity_loss(head, labels, live)
-            if mutual:
-                guide, guide_logits = guides[student]
+                accuracy = health.accuracy(jnp.where(live, head, -jnp.inf), labels, jnp.ones(len(head), bool))
+                signs |= health.signs(**{f"{name}_accuracy": accuracy})
+            if guide := guides.get(student):
                 terms["soft_triplet"] += soft_triplet * triplet_loss(outputs.pooled, labels, guide.pooled)
-                for name, head, guide_head in zip(_HEAD_TERMS, logits, guide_logits, strict=False):
+                for name, head, guide_head in zip(HEAD_TERMS, outputs.logits, guide.logits, strict=False):
                     terms[f"soft_{name}"] += soft_id * soft_identity_loss(head, guide_head, live)
+            if self._alignment:
+                own = variables["params"].get("alignment", {}).get(student)
+                by_domain = outputs.pooled.reshape(len(domains), self.per_domain, -1)
+                value, own_signs = self._alignment.loss(own, by_domain, variables["progress"])
+                terms["alignment"] += self.config.alignment.weight * value
+                signs |= own_signs
+            if student == self.students[0]:
+                terms |= signs
         return dict(terms), Learner(variables, teacher)
 
     def after_update(self, learner: Learner, step: jax.Array) -> Learner:
+        if self._alignment:
+            learner = Learner(learner.variables | {"progress": (step + 1) / self.schedule.steps}, learner.teacher)
         # MMT's teachers run on each batch and so have statistics of their own.
         averaged = ("params",) if self.config.framework == "mmt" else NETWORK_COLLECTIONS
         return follow_student(learner, step, self.config.adapt.teacher_momentum, averaged)
@@ -154,16 +188,6 @@ class Adaptation(ReidStage):
                 teacher and with_network(teacher, student, network),
             )
         return Learner(variables, teacher)
-
-    def _source_centroids(self, networks: Sequence[Variables], branch: int) -> np.ndarray:
-        source = self.sources[branch - 1]
-        chosen = np.flatnonzero(source.identities != UNLABELLED)
-        if shots := self.config.adapt.source_shots:
-            chosen = chosen[np.argsort(source.identities[chosen], kind="stable")]
-            people = np.split(chosen, np.flatnonzero(np.diff(source.identities[chosen])) + 1)
-            chosen = np.concatenate([crops[:: -(-len(crops) // shots)] for crops in people])
-        features = self._embed(networks, [source.images[i] for i in chosen.tolist()], branch)
-        return clustering.centroids(features, source.identities[chosen])
 
     def _embed(self, networks: Sequence[Variables], images: Sequence[EncodedImage], branch: int) -> np.ndarray:
         """The unit mean of the networks' embeddings."""

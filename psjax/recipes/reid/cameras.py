@@ -1,7 +1,6 @@
 """Re-ID for unlabelled footage or crops, with each camera a domain. It needs no labelled source, and uses any given."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,9 +11,10 @@ from ml_collections import ConfigDict
 from input_pipeline.batches.crops import CropAugmentation, CropBatches
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedCrops
+from input_pipeline.batches.stored import EncodedImage
 from input_pipeline.datasets import parse_datasets
-from input_pipeline.records import UNLABELLED, SceneSet
-from psjax import clustering, defaults
+from input_pipeline.records import SceneSet
+from psjax import defaults
 from psjax.models.cameras import spread
 from psjax.models.model import Model
 from psjax.models.ready import for_scenes, is_ready, ready_describer
@@ -27,7 +27,8 @@ from psjax.networks.norms import Layout
 from psjax.networks.reid.colour import ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
 from psjax.ops import unit_vectors
-from psjax.recipes.checks import require
+from psjax.recipes import health
+from psjax.recipes.checks import require, require_divisible
 from psjax.recipes.data import Data
 from psjax.recipes.domains import with_sources
 from psjax.recipes.identity import IdentityLoss
@@ -36,6 +37,7 @@ from psjax.recipes.labelling.rounds import POOLED_CAMERAS, Rounds
 from psjax.recipes.labelling.steadiness import showing
 from psjax.recipes.labelling.target import Target
 from psjax.recipes.recipe import Recipe
+from psjax.recipes.reid.sources import class_starts, identity_rows
 from psjax.recipes.stage import Labels, Learner, Losses, Relabelling, Review, Schedule, Stage, follow_student
 from psjax.recipes.starting_point import converted, earlier_run, running_fields, source_names
 
@@ -57,7 +59,7 @@ class AdaptCameras(Recipe):
         for source in parse_datasets(config.data.train):
             require(not source.has_scenes, f"data.train has {source}, but this recipe's sources are crops, not scenes")
         require(config.batch.people > 1, "batch.people must be 2 or more")
-        require(crops % devices == 0, f"batch.people x batch.shots is {crops}, which {devices} devices do not divide")
+        require_divisible(crops, devices, "batch.people x batch.shots")
 
     def starting_point(self, config: ConfigDict) -> list[Model]:
         if is_ready(config.init_from):
@@ -94,7 +96,7 @@ class CameraTraining(Stage):
         self._shell: Any = dataclasses.replace(
             origin, network=self._network, sources=source_names(config), per_camera=True
         )
-        self._starts = [0, *itertools.accumulate(int(source.identities.max()) + 1 for source in sources)]
+        self._starts = class_starts(sources)
         self._loss = IdentityLoss(config.identity.scale, config.identity.momentum)
         self._rounds = Rounds(config, target, _embed, _VIEWS)
         epoch_steps = config.adapt.epoch_steps or int(np.clip(len(target.cameras) // 28, 80, 400))
@@ -138,9 +140,7 @@ class CameraTraining(Stage):
     def loss(self, learner: Learner, batch: Batch, key: jax.Array) -> tuple[Losses, Learner]:
         count, variables = len(self._sources), learner.variables
         layout = Layout(train=True, domains=tuple(range(1 + count)))
-        outputs, updated = self._network.apply(
-            variables, batch["images"], layout, mutable=["batch_stats", "agent_nodes"]
-        )
+        outputs, updated, signs = health.training_pass(self._network, variables, batch["images"], layout)
         rows = batch["labels"] + np.repeat([self._starts[-1], *self._starts[:-1]], self._per_domain)
         # In `seen`, the sources come first.
         viewers = jax.numpy.concatenate(
@@ -148,7 +148,7 @@ class CameraTraining(Stage):
         )
         heads, everyone = [unit_vectors(head) for head in outputs.heads], jax.numpy.ones(len(rows), bool)
         terms, tables = self._loss(variables["lookup_tables"], heads, rows, everyone, cameras=viewers)
-        return terms, Learner(variables | updated | {"lookup_tables": tables}, learner.teacher)
+        return terms | signs, Learner(variables | updated | {"lookup_tables": tables}, learner.teacher)
 
     def after_update(self, learner: Learner, step: jax.Array) -> Learner:
         return follow_student(learner, step, self._config.adapt.teacher_momentum)
@@ -163,13 +163,10 @@ class CameraTraining(Stage):
         return path[-1] == "kernel" and not (path[0] == "backbone" and self._network.backbone.is_frozen(path[1]))
 
     def _source_rows(self, model: Any, branch: int) -> np.ndarray:
-        source = self._sources[branch - 1]
-        labelled = np.flatnonzero(source.identities != UNLABELLED)
-        labelled = labelled[np.argsort(source.identities[labelled], kind="stable")]
-        people = np.split(labelled, np.flatnonzero(np.diff(source.identities[labelled])) + 1)
-        chosen = [i for crops in people for i in spread(crops.tolist(), _SOURCE_SHOTS)]
-        features = model.embed((source.images[i].decoded() for i in chosen), branch=branch)
-        return clustering.centroids(features[:, : model.learned_size], source.identities[chosen]).astype(np.float32)
+        def embed(images: Sequence[EncodedImage]) -> np.ndarray:
+            return model.embed((image.decoded() for image in images), branch=branch)[:, : model.learned_size]
+
+        return identity_rows(self._sources[branch - 1], _SOURCE_SHOTS, embed)
 
 
 def _sample(people: People, rows: np.ndarray) -> Iterator[np.ndarray]:

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedCrops
 from psjax.models.model import Model
+from psjax.recipes import health
 from psjax.recipes.domains import configured_norm, with_domains
 from psjax.recipes.reid.losses import identity_loss, triplet_loss
 from psjax.recipes.reid.students import ReidStage, trained_networks
@@ -25,7 +26,7 @@ class Pretraining(ReidStage):
 
     def __init__(self, config: ConfigDict, origin: Model, sources: Sequence[PreparedCrops], steps: int = 0) -> None:
         norm = configured_norm(config, rectify=origin.network.backbone.norm.name == "rectified")
-        super().__init__(config, origin, with_domains(origin.network, norm, None), sources)
+        super().__init__(config, origin, with_domains(origin.network, norm, None), sources, config.batch.people)
         self.schedule = Schedule.from_epochs(config.pretrain, config.pretrain.epoch_steps, steps)
 
     def start(self, origin: Sequence[Model]) -> Learner:
@@ -44,13 +45,16 @@ class Pretraining(ReidStage):
         variables, count = learner.variables, len(self.sources)
         terms = {"identity": jnp.float32(0), "triplet": jnp.float32(0)}
         for student in self.students:
-            outputs, (logits,), variables = self.forward(variables, student, batch["images"], range(1, count + 1))
-            labels = self.view(batch["labels"], student)
+            outputs, variables = self.forward(variables, student, batch["images"], range(1, count + 1))
+            labels, (logits,), accuracy = self.view(batch["labels"], student), outputs.logits, jnp.float32(0)
             for source in range(count):
                 crops = slice(source * self.per_domain, (source + 1) * self.per_domain)
                 own = logits[crops, self.class_starts[source] : self.class_starts[source + 1]]
                 terms["identity"] += identity_loss(own, labels[crops], jnp.ones(own.shape[1], bool)) / count
                 terms["triplet"] += triplet_loss(outputs.pooled[crops], labels[crops]) / count
+                accuracy += health.accuracy(own, labels[crops], jnp.ones(len(own), bool)) / count
+            if student == self.students[0]:
+                terms |= outputs.signs | health.signs(identity_accuracy=accuracy)
         return terms, Learner(variables)
 
     def models(self, learner: Learner) -> list[Model]:

@@ -1,6 +1,7 @@
 """Re-ID for an unlabelled target from several labelled sources: the second paper, in two stages."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,11 +12,13 @@ from psjax import defaults
 from psjax.models.model import Model
 from psjax.models.reid import ReidModel
 from psjax.networks.reid.network import ReidNetwork
-from psjax.recipes.checks import require
+from psjax.recipes.checks import require, require_divisible
 from psjax.recipes.data import Data
 from psjax.recipes.domains import configured_norm
-from psjax.recipes.recipe import Recipe, require_datasets
+from psjax.recipes.recipe import Recipe, SharedStage, require_datasets
+from psjax.recipes.reid import tables
 from psjax.recipes.reid.adapting import Adaptation
+from psjax.recipes.reid.alignment import ALIGNMENTS
 from psjax.recipes.reid.pretraining import Pretraining
 from psjax.recipes.reid.students import student_names, trained_networks
 from psjax.recipes.stage import Learner, Stage
@@ -27,23 +30,35 @@ from psjax.recipes.starting_point import (
     require_same,
     source_names,
 )
+from psjax.runs.config import flattened
 
 # An earlier run's norm -> the values of `norm` that can start as the same function.
 _CONTINUES = {"bn": ("dsbn", "rdsbn", "bn", "bin"), "rectified": ("rdsbn",)}
+_STAGE_2 = ("adapt.", "alignment.", "clustering.", "fusion.", "gate_rows", "data.target", "data.eval")  # fields
+
+log = logging.getLogger(__name__)
 
 
 class AdaptReid(Recipe):
     defaults = staticmethod(defaults.adapt_reid)
     choices = {"framework": ("mmt", "mean_teacher", "baseline"), "norm": ("rdsbn", "dsbn", "bn", "ibn", "bin", "sn")}  # noqa: RUF012
+    choices |= {"alignment.method": (*ALIGNMENTS, "none")}
+    automatic = ("adapt.people",)
+    variants, tables = tables.VARIANTS, tables.TABLES
 
     def check(self, config: ConfigDict, devices: int) -> None:
         require_datasets(config, scenes=False)
-        batch, crops = config.batch, config.batch.people * config.batch.shots
-        require(min(batch.people, batch.shots) > 1, "Triplets need batch.people and batch.shots of 2 or more")
-        require(crops % devices == 0, f"batch.people x batch.shots is {crops}, which {devices} devices do not divide")
+        shots, group = config.batch.shots, config.batch.norm_group
+        for field in (field for field in ("batch.people", "adapt.people") if config[field]):
+            require(min(config[field], shots) > 1, f"Triplets need {field} and batch.shots of 2 or more")
+            require_divisible(crops := config[field] * shots, devices, f"{field} x batch.shots")
+            require(
+                crops % min(group, crops) == 0 and group > 1,
+                f"batch.norm_group must be above 1 and divide {field} x batch.shots, {crops}",
+            )
         require(
-            crops % min(batch.norm_group, crops) == 0 and batch.norm_group > 1,
-            f"batch.norm_group must be above 1 and divide batch.people x batch.shots, {crops}",
+            config.adapt.with_sources or config.alignment.method == "none",
+            "alignment.method aligns the target with the sources, so it needs adapt.with_sources",
         )
         require(config.pretrain.epochs or config.adapt.epochs, "Set pretrain.epochs or adapt.epochs above 0")
         require(
@@ -68,15 +83,37 @@ class AdaptReid(Recipe):
         if checkpoint.info.get("stage") in (Pretraining.name, Adaptation.name):  # which may have had two students
             learner = Learner(**checkpoint.items["state"]["training"]["learner"])
             networks = trained_networks(learner, len(model.sources) * (checkpoint.info["stage"] == Pretraining.name))
+            require(
+                config.pretrain.epochs or len(networks) >= len(students),
+                f"init_from: {config.init_from} trained one network, and MMT needs two that were trained apart. Train "
+                "stage 1 with framework=mmt, set pretrain.epochs above 0, or set framework=mean_teacher",
+            )
+        if len(networks) < len(students):
+            log.info("%s holds one network, so both students start from it.", config.init_from)
         return [dataclasses.replace(model, variables=networks[i % len(networks)], preprocessing=size) for i in students]
+
+    def first_stage(self, config: ConfigDict) -> SharedStage | None:
+        if config.steps or config.init_from or not (config.pretrain.epochs and config.adapt.epochs):
+            return None
+        own = {
+            field: value for field, value in flattened(self.defaults().to_dict()).items() if field.startswith(_STAGE_2)
+        }
+        norm, students = config.norm.replace("rdsbn", "dsbn"), "mmt" if config.framework == "mmt" else "baseline"
+        own |= {"norm": norm, "framework": students, "adapt.epochs": 0, "score_start": False}
+        return SharedStage(f"stage_1_{norm}_{students}", own, {"pretrain.epochs": 0})
 
     def stages(self, config: ConfigDict, origin: Model, data: Data) -> list[Stage]:
         """`config.steps` is shared between the stages in proportion to their lengths."""
+        field = (
+            "adapt.people"
+            if config.adapt.with_sources and config.adapt.people > config.batch.people
+            else "batch.people"
+        )
         for name, source in zip(source_names(config), data.sources, strict=True):
             require(
-                (people := source.identities.max() + 1) >= config.batch.people,
-                f"{name} has {people} identities and a batch needs {config.batch.people}. "
-                "Lower batch.people, or use it as data.target if it has no labels",
+                (people := source.identities.max() + 1) >= config[field],
+                f"{name} has {people} identities and a batch needs {config[field]}. "
+                f"Lower {field}, or use it as data.target if it has no labels",
             )
         first, second = (section.epochs * section.epoch_steps for section in (config.pretrain, config.adapt))
         if config.steps:

@@ -5,9 +5,8 @@ student -> head -> [classes, C].
 """
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +17,11 @@ from input_pipeline.batches.prepared import PreparedCrops
 from psjax.models.model import Model
 from psjax.networks.conversion import convert, network_variables
 from psjax.networks.norms import Layout
-from psjax.networks.reid.network import ReidNetwork, ReidOutputs
-from psjax.recipes.stage import NETWORK_COLLECTIONS, Learner, Stage, Variables
+from psjax.networks.reid.network import ReidNetwork
+from psjax.ops import unit_vectors
+from psjax.recipes import health
+from psjax.recipes.reid.sources import class_starts
+from psjax.recipes.stage import NETWORK_COLLECTIONS, Learner, Losses, Stage, Variables
 from psjax.recipes.starting_point import converted, source_names
 
 
@@ -49,26 +51,35 @@ def trained_networks(learner: Learner, fill_target_from: int = 0) -> list[Variab
     return [convert(network, network, [sources, *([source] for source in sources)]) for network in networks]
 
 
+class Pass(NamedTuple):
+    """What one network gives for a batch in training mode."""
+
+    pooled: jax.Array
+    logits: list[jax.Array]  # of each head
+    signs: Losses
+
+
 class ReidStage(Stage):
     """A stage of re-ID training.
 
     Attributes:
+        people: of each domain in a batch.
         class_starts: each source's first classifier row, and then the row after the last source's.
     """
 
     def __init__(
-        self, config: ConfigDict, origin: Model, network: ReidNetwork, sources: Sequence[PreparedCrops]
+        self, config: ConfigDict, origin: Model, network: ReidNetwork, sources: Sequence[PreparedCrops], people: int
     ) -> None:
-        self._origin = origin
+        self._origin, self.people = origin, people
         self.config, self.network, self.sources, self.students = (config, network, sources, student_names(config))
-        self.per_domain = config.batch.people * config.batch.shots
+        self.per_domain = people * config.batch.shots
         self.groups_per_domain = max(self.per_domain // config.batch.norm_group, 1)
-        self.class_starts = [0, *itertools.accumulate(int(source.identities.max()) + 1 for source in sources)]
+        self.class_starts = class_starts(sources)
 
     def crop_batches(self, domains: Sequence[PreparedCrops], seed: tuple[int, ...], adapting: bool) -> CropBatches:
         """In stage 1 nothing is erased, and each student draws its own crops."""
         images = self.config.images.to_dict() | ({} if adapting else {"erase": 0.0})
-        people, shots = self.config.batch.people, self.config.batch.shots
+        people, shots = self.people, self.config.batch.shots
         seed = (self.config.seed, *seed)
         return CropBatches(domains, people, shots, CropAugmentation(**images), seed, len(self.students), adapting)
 
@@ -78,14 +89,16 @@ class ReidStage(Stage):
 
     def forward(
         self, variables: Variables, student: str, images: jax.Array, domains: Sequence[int]
-    ) -> tuple[ReidOutputs, list[jax.Array], Variables]:
-        """One network in training mode: its outputs, each head's logits, and the variables after it."""
+    ) -> tuple[Pass, Variables]:
+        """One network's results, and the variables after it."""
         layout = Layout(train=True, domains=tuple(d for d in domains for _ in range(self.groups_per_domain)))
         network, crops = network_of(variables, student), self.view(images, student)
-        outputs, updated = self.network.apply(network, crops, layout, mutable=["batch_stats", "agent_nodes"])
+        outputs, updated, signs = health.training_pass(self.network, network, crops, layout)
         classifiers = variables["params"]["classifiers"][student]
         logits = [jnp.inner(head, classifiers[f"head{i}"]) for i, head in enumerate(outputs.heads)]
-        return outputs, logits, with_network(variables, student, dict(updated))
+        length = health.mean_length(unit_vectors(outputs.heads[-1]), jnp.ones(len(crops), bool))
+        result = Pass(outputs.pooled, logits, signs | health.signs(mean_embedding=length))
+        return result, with_network(variables, student, updated)
 
     def students_from(self, origin: Sequence[Model]) -> Variables:
         """Each model in this stage's network, as a student."""

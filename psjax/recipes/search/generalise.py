@@ -18,7 +18,7 @@ from psjax.recipes.checks import require
 from psjax.recipes.data import Data
 from psjax.recipes.domains import with_domains
 from psjax.recipes.recipe import Recipe, require_datasets
-from psjax.recipes.search import settings
+from psjax.recipes.search import settings, tables
 from psjax.recipes.search.objective import empty_tables, identity_rows, search_decays, search_loss
 from psjax.recipes.stage import Labels, Learner, Losses, Schedule, Stage
 from psjax.recipes.starting_point import converted, pretrained_variables
@@ -27,6 +27,7 @@ from psjax.recipes.starting_point import converted, pretrained_variables
 class Generalise(Recipe):
     defaults = staticmethod(defaults.generalise)
     choices = settings.CHOICES
+    variants, tables = tables.VARIANTS, tables.TABLES
 
     def check(self, config: ConfigDict, devices: int) -> None:
         require_datasets(config, scenes=True)

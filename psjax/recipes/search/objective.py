@@ -18,6 +18,7 @@ from psjax.networks.search.stage import RoiOutputs, RoiStage
 from psjax.ops import boxes as box_ops
 from psjax.ops import masked_mean
 from psjax.ops.lookup_tables import update_table
+from psjax.recipes import health
 from psjax.recipes.identity import IdentityLoss, table_loss
 from psjax.recipes.search import losses
 from psjax.recipes.search.targets import rpn_losses, sample_rois, smooth_l1
@@ -80,9 +81,7 @@ def search_loss(
         return sample_rois(boxes, valid, batch, roi_keys[number], *shares)
 
     inputs = batch["images"], layout, detector.train_candidates, detector.train_proposals, sample
-    (anchors, results), updated = network.apply(
-        variables, *inputs, method="training_pass", mutable=["batch_stats", "agent_nodes"]
-    )
+    (anchors, results), updated, signs = health.training_pass(network, variables, *inputs, method="training_pass")
     terms, tables = rpn_losses(anchors, batch, anchor_key, detector.anchors_per_image), dict(variables["lookup_tables"])
     for number, (stage, (rois, outputs)) in enumerate(zip(network.stages, results, strict=True)):
         name, flat = f"stages_{number}", jax.tree.map(_flattened, (outputs, rois, _truth(batch, rois)))
@@ -90,7 +89,7 @@ def search_loss(
         prefix = "" if number == len(network.stages) - 1 else f"{name}/"
         terms |= {prefix + term: value for term, value in own_terms.items()}
         tables |= {name: own_tables} if own_tables else {}
-    return terms, variables | dict(updated) | {"lookup_tables": tables}
+    return terms | signs, variables | updated | {"lookup_tables": tables}
 
 
 def head_losses(
@@ -103,6 +102,7 @@ def head_losses(
     if outputs.fidelity is not None:
         terms["fidelity"] = switches.loss_weight * losses.fidelity_loss(outputs.fidelity, fidelity, person & rated)
         fidelity = jax.lax.stop_gradient(outputs.fidelity)
+        terms |= health.signs(fidelity_spread=health.spread(fidelity, person))
     if switches.guided_confidence:
         terms["confidence"] = losses.confidence_loss(outputs.confidence, fidelity, person)
 
@@ -147,7 +147,8 @@ def _domain_losses(
     terms, new, features = {}, {}, outputs.domain_features
     if features is not None and options.loss:
         table, rows = tables["domains"], truth["sequences"]
-        terms["domain"] = options.loss_weight * table_loss(features, table, rows, rois.person, options.scale)
+        loss, accuracy = table_loss(features, table, rows, rois.person, options.scale)
+        terms |= {"domain": options.loss_weight * loss} | health.signs(domain_accuracy=accuracy)
         new["domains"] = update_table(table, rows, jax.lax.stop_gradient(features), rois.person, options.momentum)
     if features is not None and options.separation:
         members = rois.valid if options.separate_background else rois.person

@@ -1,0 +1,47 @@
+"""Signs that each part of a network is learning. They travel with a step's loss terms, and are only logged."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from psjax.networks.conversion import Variables
+from psjax.ops import masked_mean
+
+HEALTH = "health/"  # in the name of a value that is no part of the loss
+
+
+def signs(**values: jax.Array) -> dict[str, jax.Array]:
+    return {HEALTH + name: jax.lax.stop_gradient(value) for name, value in values.items()}
+
+
+def without_signs(terms: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in terms.items() if HEALTH not in name}
+
+
+def training_pass(network: Any, variables: Variables, *inputs: Any, **method: str) -> tuple[Any, Variables, Any]:
+    """A network's outputs, its new statistics and agents, and its signs.
+
+    `gate_spread` is the deviation of RDSBN's gate between a group's samples. At 0 the norm is only DSBN.
+    """
+    outputs, updated = network.apply(
+        variables, *inputs, **method, mutable=["batch_stats", "agent_nodes", "intermediates"]
+    )
+    spreads = jax.tree.leaves(updated.pop("intermediates", {}))
+    return outputs, updated, signs(gate_spread=jnp.stack(spreads).mean()) if spreads else {}
+
+
+def accuracy(logits: jax.Array, labels: jax.Array, mask: jax.Array) -> jax.Array:
+    """The share of the masked samples whose own logit [R, L] is above every other."""
+    own = jnp.arange(logits.shape[1]) == labels[:, None]
+    return masked_mean(jnp.where(own, logits, -jnp.inf).max(1) > jnp.where(own, -jnp.inf, logits).max(1), mask)
+
+
+def mean_length(units: jax.Array, mask: jax.Array) -> jax.Array:
+    """Of the mean of the masked unit vectors [R, E]. Near 1 they all point one way."""
+    return jnp.linalg.norm(jax.vmap(masked_mean, (1, None))(units, mask))
+
+
+def spread(values: jax.Array, mask: jax.Array) -> jax.Array:
+    """The deviation of the masked values [R]."""
+    return jnp.sqrt(masked_mean(jnp.square(values - masked_mean(values, mask)), mask))
