@@ -34,7 +34,10 @@ def _common(recipe: str) -> ConfigDict:
         "backbone": {
             "depth": 50,  # 10, 18, 34 or 50
             "width": 64,  # the stem's channels
-            "weights": "imagenet",  # or a .safetensors file with torchvision's names, or "" for random
+            "weights": "imagenet",  # or a .safetensors or .pth file with torchvision's names, or "" for random
+            # The images that those weights were made for: imagenet or luperson. auto refuses to guess for a .pth file
+            # that lacks ImageNet's classifier.
+            "pixels": "auto",
             "freeze_stem": False,  # the first convolution, and its norm's scale and bias
         },
     }
@@ -66,7 +69,8 @@ def generalise() -> ConfigDict:
         "optimiser": {
             "name": "sgd",  # sgd (momentum 0.9), adam (both add the decay to the gradient) or adamw
             "learning_rate": 0.003,
-            "weight_decay": 5e-4,  # not on biases
+            "weight_decay": 5e-4,
+            "decay_biases": False,
             "clip_norm": 10.0,  # of the whole gradient; 0 for none
         },
         "schedule": {
@@ -76,9 +80,11 @@ def generalise() -> ConfigDict:
             "milestones": (3, 6, 9, 12, 15),  # epochs after which the rate falls tenfold
         },
         "detector": {
+            "cascade": "single",  # one RoI head; or seqnet's two, or coat's three
             "anchor_sizes": (32, 64, 128, 256, 512),
             "anchor_ratios": (0.5, 1.0, 2.0),  # height / width
             "anchors_per_image": 256,  # in the RPN's loss; at most half are positive
+            "rpn_beta": 1 / 9,  # of the RPN's smooth L1 loss; 0 is plain L1
             "train_candidates": 12000,  # proposals before NMS
             "train_proposals": 2000,  # and after it
             "test_candidates": 6000,
@@ -87,8 +93,9 @@ def generalise() -> ConfigDict:
             "person_fraction": 0.7,  # the largest share of RoIs that are people
             "background_iou": 0.1,  # an RoI under this is background; from 0.5 it is a person
             "roi_size": (24, 8),  # height, width
-            "confidence": "branch",  # or norm: from the embedding's length, as in NAE
-            "class_loss": "softmax",  # or balanced_sigmoid, the released code's
+            # Or norm: the embedding's length, as in NAE; linear: Faster R-CNN's layers; tables: HOIM's, with its loss.
+            "confidence": "branch",
+            "class_loss": "softmax",  # or balanced_sigmoid, the released code's; or focal, HOIM's
             "box_weight": 10.0,
             "small_scales": True,  # the heads' norms start with scales near 0, as in NAE; Adam needs them at 1
         },
@@ -99,6 +106,10 @@ def generalise() -> ConfigDict:
             "adaptive_weighting": True,  # alpha in Eq. 4
             "queue_size": 5000,  # for people without an identity, if the data has any
             "centre": False,  # not in the paper: at inference, take the table's mean row off every embedding
+            "score_weighting": True,  # a search multiplies each detection's cosine by its score
+            "prototype_norm": False,  # OIMNet++'s projection and ProtoNorm
+            "overlap_momentum": False,  # OIMNet++'s LOIM, in place of `momentum`
+            "classifier_weight": 0.0,  # of COAT's extra classifiers
         },
         "fidelity": {  # fidelity-adaptive training (FAT), Table 6
             "weighted_detection": True,  # FWDL

@@ -9,7 +9,10 @@ from psjax.networks.backbones.pretrained import read_weights, with_backbone_weig
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.norms import Layout, Norm, NormKind
 from psjax.networks.reid.network import ReidNetwork
+from psjax.recipes.config_files import load_config
+from psjax.recipes.search.settings import search_network
 from tests.helpers import assert_trees_equal, random_variables_of
+from tests.torch_writing import write_weights
 
 
 class NumpyResNet:
@@ -67,10 +70,29 @@ def test_weights_that_do_not_fit_are_refused(rng, depth, width):
         with_backbone_weights(variables, reference.weights)
 
 
-def test_a_pickle_is_not_read_as_weights(tmp_path):
-    (tmp_path / "w.pth").write_bytes(b"\x80\x02}q\x00.")
-    with pytest.raises(InputError, match="safetensors"):
-        read_weights(str(tmp_path / "w.pth"), 18)
+def test_a_pth_backbone_fills_every_layer_4_and_its_pixels_are_never_guessed(rng, tmp_path):
+    images, reference = np.zeros((1, 64, 64, 3), np.uint8), NumpyResNet(rng)
+    reference(images, 18, 4)
+    bare = {name: value for name, value in reference.weights.items() if not name.startswith("fc.")}
+    moco = {f"module.encoder_{half}.{name}": value * (half == "q") for name, value in bare.items() for half in "qk"}
+    torchvisions = write_weights(tmp_path / "tv.pth", bare | {"fc.bias": np.zeros(1000)})
+    assert_trees_equal(read_weights(str(torchvisions), 18), bare | {"fc.bias": np.zeros(1000)})
+    for weights in (bare, moco | {"module.queue": np.ones(3)}):
+        path = str(write_weights(tmp_path / "lup.pth", weights))
+        with pytest.raises(InputError, match=r"backbone\.pixels=luperson"):
+            read_weights(path, 18)
+        assert_trees_equal(read_weights(path, 18, pixels_known=True), bare)
+
+    def filled(system):
+        fields = {"backbone.depth": "18", "backbone.width": "4", "backbone.pixels": "luperson"}
+        network = search_network(load_config(system, fields))
+        assert network.backbone.pixel_mean == (0.3525, 0.3106, 0.3140)
+        variables = random_variables_of(network, images, Layout(extents=np.array([[64, 64]])))
+        return with_backbone_weights(variables, bare)["params"]
+
+    seqnet = filled("seqnet")
+    assert_trees_equal(seqnet["stages_1"]["body"], {f"layer4_{i}": seqnet["backbone"][f"layer4_{i}"] for i in range(2)})
+    assert_trees_equal(filled("coat")["backbone"], {k: v for k, v in seqnet["backbone"].items() if "layer4" not in k})
 
 
 def test_rematerialisation_changes_no_gradient_and_a_frozen_stem_gets_none(rng):

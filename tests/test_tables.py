@@ -11,6 +11,7 @@ from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.config_files import load_config, run_name
 from psjax.runs.config import flattened, write_config
 from psjax.training import table
+from psjax.training.comparison import compare
 from tests.helpers import assert_trees_equal, config_file, stored_state, train_arguments
 
 # What each paper says of each row: FWDL, FGCL, FWFU, a learned fidelity, L_dom, the norm, and L_sep.
@@ -31,6 +32,19 @@ FIRST_FIELDS = [
     f"fidelity.{name}" for name in ("weighted_detection", "guided_confidence", "weighted_update", "learned")
 ]
 FIRST_FIELDS += ["domain.loss", "domain.norm", "domain.separation"]
+RIVALS = {
+    "hoim": "single tables focal 0.1 0.5 0 0 0 0.0",
+    "nae": "single norm softmax 0.1 0.5 1 0 0 0.0",
+    "seqnet": "seqnet norm softmax 0.5 0.5 1 0 0 0.0",
+    "oimnetpp": "single linear softmax 0.5 0.5 0 1 1 0.0",
+    "coat": "coat norm softmax 0.5 0.25 1 0 0 0.1",
+}
+RIVAL_FIELDS = [
+    f"detector.{name}" for name in ("cascade", "confidence", "class_loss", "background_iou", "person_fraction")
+]
+RIVAL_FIELDS += [
+    f"identity.{name}" for name in ("score_weighting", "prototype_norm", "overlap_momentum", "classifier_weight")
+]
 SECOND = {
     "proposed": "mmt rdsbn weighted_agent none 1 0 40",
     "bn": "baseline bn none none 1 0 40",
@@ -80,6 +94,27 @@ def test_each_row_is_what_its_paper_describes_and_changes_nothing_else(config, r
         recipe.validate(load_config(f"{config}:{row}"), devices=2)
     assert settings(f"{config}:proposed") == default
     assert {row.split(",")[0] for each in recipe.tables.values() for row in each.rows} >= set(rows)
+
+
+@pytest.mark.parametrize("row", RIVALS)
+def test_a_rival_is_the_same_system_in_its_own_config_and_as_a_row_that_keeps_a_configs_sizes(row):
+    for own in (settings(row), settings(f"jta_dg:{row}")):
+        assert " ".join(str(+own[f] if isinstance(own[f], bool) else own[f]) for f in RIVAL_FIELDS) == RIVALS[row]
+        assert {own[field] for field in FIRST_FIELDS} == {False, "none"}
+    small, own = settings("mot_small"), settings(f"mot_small:{row}")
+    changed = {field for field in own if own[field] != small[field]}
+    assert changed <= {*RIVAL_FIELDS, *FIRST_FIELDS, "identity.momentum", "identity.adaptive_weighting"}
+
+
+def test_compare_tells_the_rivals_apart_and_takes_no_unpublished_mix_for_a_row(tmp_path):
+    rows = [*RIVALS, "proposed", "baseline", "seqnet_fat_dil", "seqnet_fat"]
+    for row in rows:
+        write_config(tmp_path / f"my_{row}", load_config(f"mot_small:{row}").to_dict())
+        (tmp_path / f"my_{row}/metrics.json").write_text(json.dumps({"prw:x": {"mAP": 1}}))
+    compared = compare([tmp_path / f"my_{row}" for row in rows])
+    assert [row.name for row in compared] == [*rows[:-2], "my_seqnet_fat_dil", "my_seqnet_fat"]
+    figures = [row.paper.get("prw:x", {}).get("mAP") for row in compared]
+    assert figures == [12.2, 14.1, 19.2, 19.8, 22.6, 25.5, 20.9, None, None]
 
 
 def test_variants_combine_in_any_config_unless_they_disagree_and_name_the_workdir():

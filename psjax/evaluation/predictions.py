@@ -20,6 +20,7 @@ SCENE_SHAPES = {
     "query_features": "QE",
 }
 CROP_SHAPES = {"gallery_images": "G", "gallery_features": "GE", "query_images": "Q", "query_features": "QE"}
+WEIGHTING = "score_weighting"  # optional, for scenes: false if a similarity is not to be multiplied by the score
 
 
 def save_predictions(path: Path, predictions: Predictions) -> None:
@@ -35,11 +36,14 @@ def load_predictions(path: Path, has_scenes: bool) -> Predictions:
     try:
         with np.load(path, allow_pickle=False) as file:
             predictions = {name: file[name] for name in shapes}
+            options = {WEIGHTING: file[WEIGHTING]} if WEIGHTING in file else {}
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path}: not a predictions file ({error}). It needs {', '.join(shapes)}, saved by numpy.savez, "
             "with names as string arrays and not objects."
         ) from error
+    if any((value.shape, value.dtype) != ((), bool) for value in options.values()):
+        raise InputError(f"{path}: {WEIGHTING} must be a single True or False.")
     sizes = {"4": 4}
     for name, axes in shapes.items():
         array = predictions[name]
@@ -53,7 +57,7 @@ def load_predictions(path: Path, has_scenes: bool) -> Predictions:
             predictions[name] = array = array.astype(np.float32, copy=False)
             if name.endswith("features") and not np.allclose(np.einsum("ne,ne->n", array, array), 1, atol=0.04):
                 raise InputError(f"{path}: {name} must be unit vectors. Divide each by its length, and by no score.")
-    return predictions
+    return predictions | options
 
 
 def image_indices(names: np.ndarray, known: Sequence[str]) -> np.ndarray:

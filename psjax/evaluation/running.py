@@ -11,7 +11,7 @@ from input_pipeline.boxes import clip_boxes
 from input_pipeline.media.pixels import crop_images, scene_images
 from input_pipeline.parallel import progress
 from input_pipeline.records import Crop, CropSet, SceneSet
-from psjax.evaluation.predictions import Predictions
+from psjax.evaluation.predictions import WEIGHTING, Predictions
 from psjax.models.cameras import MEASURED_SCENES, camera_statistics, spread
 from psjax.models.model import Model
 from psjax.models.ready import for_scenes
@@ -60,6 +60,8 @@ def _predict_scenes(model: Model, records: SceneSet, branch: int) -> Predictions
     statistics = _statistics(model, cameras, lambda own: images(spread(own, MEASURED_SCENES)), branch)
     predictions = _by_camera(model, statistics, dict(enumerate(cameras)), detect)
     predictions["gallery_images"] = np.array([scene.name for scene in records.scenes])[predictions.pop("rows")]
+    if not model.score_weighting:
+        predictions[WEIGHTING] = np.array(False)
     queries = _by_camera(model, statistics, {i: cameras[i] for i in sorted(queries_in)}, embed)
     return predictions | {"query_features": queries.get("all", np.zeros((0, model.embedding_size), np.float32))}
 

@@ -10,7 +10,8 @@ from input_pipeline.boxes import iou
 from input_pipeline.errors import InputError
 from input_pipeline.galleries import searched_scenes
 from input_pipeline.records import UNLABELLED, Query, SceneSet
-from psjax.evaluation.predictions import Predictions, image_indices
+from psjax.evaluation import context
+from psjax.evaluation.predictions import WEIGHTING, Predictions, image_indices
 from psjax.evaluation.ranking import precision_and_rank, similarity_rows, summarise
 
 SCORE_THRESHOLD = 0.5
@@ -26,9 +27,12 @@ class Gallery:
     boxes: np.ndarray
     scores: np.ndarray
     features: np.ndarray
+    score_weighting: bool = True
 
     def select(self, rows: np.ndarray) -> "Gallery":
-        return Gallery(self.scenes[rows], self.boxes[rows], self.scores[rows], self.features[rows])
+        return Gallery(
+            self.scenes[rows], self.boxes[rows], self.scores[rows], self.features[rows], self.score_weighting
+        )
 
     def starts(self, scene_count: int) -> np.ndarray:
         """Scene i has rows starts[i] to starts[i + 1]."""
@@ -59,11 +63,16 @@ def gallery_of(predictions: Predictions, records: SceneSet) -> Gallery:
         )
     boxes, scores = predictions["gallery_boxes"].astype(np.float64), predictions["gallery_scores"]
     rows = np.lexsort((-scores, scenes))
-    return Gallery(scenes, boxes, scores, predictions["gallery_features"]).select(rows[scores[rows] >= SCORE_THRESHOLD])
+    gallery = Gallery(scenes, boxes, scores, predictions["gallery_features"], bool(predictions.get(WEIGHTING, True)))
+    return gallery.select(rows[scores[rows] >= SCORE_THRESHOLD])
 
 
 def score_scenes(
-    predictions: Predictions, records: SceneSet, cross_camera: bool = False, cleaned_gallery: bool = False
+    predictions: Predictions,
+    records: SceneSet,
+    cross_camera: bool = False,
+    cleaned_gallery: bool = False,
+    cbgm: bool = False,
 ) -> dict[str, float]:
     """Search and detection metrics; only the latter if the set has no queries.
 
@@ -71,6 +80,7 @@ def score_scenes(
         cross_camera: leave out every scene of the query's own camera.
         cleaned_gallery: search as the first paper's code does, which is not comparable with other work: only
             scores of 0.9 or more, and, where a query searches the whole set, only detections of labelled people.
+        cbgm: revise the best matches by who else is in both scenes.
     """
     gallery = gallery_of(predictions, records)
     detection = score_detection(gallery, records)
@@ -81,7 +91,7 @@ def score_scenes(
         if records.queries[0].gallery is None:
             gallery = gallery.select(_shows_labelled_person(gallery, records))
     results = []
-    for ranking in rankings(gallery, predictions["query_features"], records, cross_camera):
+    for ranking in rankings(gallery, predictions["query_features"], records, cross_camera, cbgm):
         precision, rank = precision_and_rank(ranking.similarity, ranking.similarity[ranking.positives])
         results.append((precision * len(ranking.positives) / ranking.targets, rank))
     if not results:
@@ -120,17 +130,23 @@ def _shows_labelled_person(gallery: Gallery, records: SceneSet) -> np.ndarray:
 
 
 def rankings(
-    gallery: Gallery, query_features: np.ndarray, records: SceneSet, cross_camera: bool = False
+    gallery: Gallery, query_features: np.ndarray, records: SceneSet, cross_camera: bool = False, cbgm: bool = False
 ) -> Iterator[Ranking]:
-    """The ranking of each query that has a target. Similarity is weighted by the detection's score."""
+    """The ranking of each query that has a target. Similarity is as a rule weighted by the detection's score."""
     starts = gallery.starts(len(records.scenes))
     galleries = searched_scenes(records, cross_camera)
-    similarities = similarity_rows(query_features, gallery.features * gallery.scores[:, None])
-    for query, similarity, searched in zip(records.queries, similarities, galleries, strict=True):
+    weighted = gallery.features * gallery.scores[:, None] if gallery.score_weighting else gallery.features
+    similarities = similarity_rows(query_features, weighted)
+    for query, own, similarity, searched in zip(records.queries, query_features, similarities, galleries, strict=True):
         if query.gallery is None and not cross_camera:
             similarity[starts[query.scene] : starts[query.scene + 1]] = -np.inf
         else:
             similarity[~searched[gallery.scenes]] = -np.inf
+        if cbgm:
+            reach = context.WHOLE_SET if query.gallery is None else context.LISTED_GALLERY
+            rows = slice(starts[query.scene], starts[query.scene + 1])
+            company = context.context_of(own, query.box, gallery.boxes[rows], gallery.features[rows], reach.people)
+            context.revise(similarity, company, weighted, gallery.scenes, reach.detections)
         wanted = searched[query.target_scenes]
         if wanted.any():
             # As in SeqNet, a scene listed twice is searched once and is two targets.

@@ -24,6 +24,7 @@ class Protocol:
     cross_camera: bool = False
     cleaned_gallery: bool = False
     rerank: bool = False
+    cbgm: bool = False
 
     def read(self, dataset: Dataset) -> SceneSet | CropSet:
         """The test split. A choice that does not apply to the dataset is refused, not passed over."""
@@ -32,6 +33,7 @@ class Protocol:
             (self.cross_camera, dataset.kind in _WITH_CAMERAS, "--cross-camera", "prw and coco"),
             (self.cleaned_gallery, dataset.has_scenes, "--cleaned-gallery", "scenes"),
             (self.rerank, not dataset.has_scenes, "--rerank", "crops"),
+            (self.cbgm, dataset.has_scenes, "--cbgm", "scenes"),
         ):
             if chosen and not applies:
                 raise InputError(f"{option} is for {scope}, not for {dataset}. Leave it out.")
@@ -49,7 +51,7 @@ class Protocol:
     def score(self, predictions: Predictions, records: SceneSet | CropSet) -> dict[str, float]:
         """The percentages and, if the set has queries, how many of them were scored and how many skipped."""
         if isinstance(records, SceneSet):
-            metrics = score_scenes(predictions, records, self.cross_camera, self.cleaned_gallery)
+            metrics = score_scenes(predictions, records, self.cross_camera, self.cleaned_gallery, self.cbgm)
         else:
             metrics = score_crops(predictions, records, self.rerank)
         if records.queries:

@@ -78,15 +78,18 @@ def as_checkpoint(model: Model, step: int = 0) -> checkpoints.Checkpoint:
     return checkpoints.Checkpoint(step, {"model": model.description()}, {"model": model.stored_variables()})
 
 
+def check_new_run(folder: Path) -> None:
+    check_workdir(folder, "folder")
+    if checkpoints.steps(folder):
+        raise InputError(f"{folder} already holds a run. Choose another folder.")
+
+
 def save(model: Model, run: str | os.PathLike[str], settings: dict[str, Any] | None = None) -> None:
     """Writes a model into a new folder as a run, which loads, indexes and serves as `init_from` like any other.
 
     Args:
         settings: the config that it was trained with, if there is one.
     """
-    folder = Path(run).expanduser()
-    check_workdir(folder, "folder")
-    if checkpoints.steps(folder):
-        raise InputError(f"{folder} already holds a run. Choose another folder.")
+    check_new_run(folder := Path(run).expanduser())
     write_config(folder, {"recipe": ""} | (settings or {}))
     checkpoints.save(folder, as_checkpoint(model))

@@ -70,6 +70,11 @@ class Model(abc.ABC):
     @abc.abstractmethod
     def embedding_size(self) -> int: ...
 
+    @property
+    def score_weighting(self) -> bool:
+        """Whether a search multiplies each detection's cosine by its score."""
+        return True
+
     @abc.abstractmethod
     def detect_all(
         self, images: Iterable[ImageLike], threshold: float = SCORE_THRESHOLD, branch: int = 0

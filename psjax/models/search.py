@@ -47,6 +47,10 @@ class SearchModel(Model):
     def embedding_size(self) -> int:
         return self.network.embedding_size
 
+    @property
+    def score_weighting(self) -> bool:
+        return self.network.score_weighting
+
     def detect_all(
         self, images: Iterable[ImageLike], threshold: float = SCORE_THRESHOLD, branch: int = 0
     ) -> Iterator[Detections]:
@@ -55,9 +59,7 @@ class SearchModel(Model):
             while group := list(itertools.islice(alike, count)):
                 filled = group + group[:1] * (count - len(group))
                 batch = self._split((np.stack([i.canvas for i in filled]), np.stack([i.size for i in filled])))
-                found = jax.device_get(
-                    devices.compiled(detect_padded)(self.network, branch, self._device_variables, *batch)
-                )
+                found = jax.device_get(self._detect(*batch, threshold, branch))
                 for i, each in enumerate(group):
                     boxes, _ = clip_boxes(found.boxes[i] / each.scale, *each.original_size)
                     fields = (boxes, found.scores[i], found.embeddings[i], found.fidelity[i])
@@ -87,6 +89,18 @@ class SearchModel(Model):
         batches = ((fitted.canvas[None], fitted.size[None]) for fitted in map(self._fit, frames))
         return measured_statistics(self.network, self.variables, batches, 1, "features")
 
+    def _detect(self, images: jax.Array, sizes: jax.Array, threshold: float, branch: int) -> PaddedDetections:
+        """A cascade's later stages take only the few boxes that reach the threshold, padded to a power of two."""
+        fixed = self.network, branch, self._device_variables
+        if len(self.network.stages) == 1:
+            return devices.compiled(detect_padded)(*fixed, images, sizes)
+        features, found = devices.compiled(_find)(*fixed, images, sizes)
+        found = jax.device_get(found)
+        needed = int((found.valid & (found.scores >= threshold)).sum(1).max())
+        room = 1 << (max(needed, _BOXES_AT_ONCE) - 1).bit_length()
+        best = self._split(jax.tree.map(lambda field: field[:, :room], found))
+        return devices.compiled(_refine)(*fixed, features, sizes, best)
+
     def _embed(self, fitted: _Input, boxes: np.ndarray, branch: int) -> np.ndarray:
         variables, sizes = self._device_variables, fitted.size[None]
         features = devices.compiled(trunk_features)(self.network, branch, variables, fitted.canvas[None], sizes)
@@ -100,6 +114,9 @@ class SearchModel(Model):
     def _fit(self, image: np.ndarray) -> _Input:
         (height, width, _), limits = image.shape, (self.preprocessing["min_size"], self.preprocessing["max_size"])
         size = scene_size(height, width, *limits)
+        if self.preprocessing.get("as_torchvision"):  # which sizes in floating point, and rounds no pixel
+            scale = min(limits[0] / min(height, width), limits[1] / max(height, width))
+            image, size = image.astype(np.float32), (max(int(height * scale), 1), max(int(width * scale), 1))
         canvas = canvas_size(np.array(size), *limits, self.network.backbone.stride)
         return _on_canvas(resize_scene(image, size), canvas, (height, width))
 
@@ -135,6 +152,17 @@ def detect_padded(
     return found._replace(embeddings=centred(found.embeddings, variables))
 
 
+def _find(network: SearchNetwork, branch: int, variables: Any, images: jax.Array, sizes: jax.Array) -> Any:
+    return network.apply(variables, images, Layout(domains=(branch,), extents=sizes), method="find")
+
+
+def _refine(
+    network: SearchNetwork, branch: int, variables: Any, features: jax.Array, sizes: jax.Array, found: Any
+) -> PaddedDetections:
+    found = network.apply(variables, features, found, Layout(domains=(branch,), extents=sizes), method="refine")
+    return found._replace(embeddings=centred(found.embeddings, variables))
+
+
 def trunk_features(network: SearchNetwork, branch: int, variables: Any, images: jax.Array, sizes: jax.Array) -> Any:
     return network.apply(variables, images, Layout(domains=(branch,), extents=sizes), method="features")
 
@@ -142,7 +170,5 @@ def trunk_features(network: SearchNetwork, branch: int, variables: Any, images: 
 def embed_boxes(
     network: SearchNetwork, branch: int, variables: Any, features: jax.Array, sizes: jax.Array, boxes: jax.Array
 ) -> Any:
-    outputs: Any = network.apply(
-        variables, features, boxes, Layout(domains=(branch,), extents=sizes), method="describe"
-    )
-    return centred(outputs.final_embeddings, variables)
+    vectors: Any = network.apply(variables, features, boxes, Layout(domains=(branch,), extents=sizes), method="embed")
+    return centred(vectors, variables)

@@ -10,7 +10,8 @@ from input_pipeline.errors import InputError
 
 Variables = dict[str, Any]
 
-NETWORK_COLLECTIONS = ("params", "batch_stats", "agent_nodes")
+SCORE_TABLES = "score_tables"  # HOIM's, whose sizes come from the data and not from the network
+NETWORK_COLLECTIONS = ("params", "batch_stats", "agent_nodes", SCORE_TABLES)
 
 _BRANCHED = ("scale", "bias", "mean", "var")
 _MDIF = {"fusion", "fused_neck"}
@@ -50,7 +51,7 @@ def convert(old: Variables, new: Variables, origins: Sequence[Sequence[int]]) ->
         if path[0] == "agent_nodes" or (is_norm and path[-1] in (*_BRANCHED, "gate")):
             chosen = (list(branches) if len(value) > 1 else [0] for branches in origins[: fresh.shape[0]])
             value = np.stack([value[branches].mean(0) for branches in chosen])
-        if value.shape != fresh.shape:
+        if value.shape != fresh.shape and path[0] != SCORE_TABLES:
             raise _misfit(f"{'/'.join(path)} has shape {value.shape} there and {fresh.shape} here")
         result[path] = value
     return traverse_util.unflatten_dict(result)

@@ -28,6 +28,8 @@ class Layout:
         valid: [N], false for samples that are padding.
         extents: [N, 2], the height and width of each map's unpadded part.
         momentum: the batch's share in the running statistics.
+        classes: [N], equal for the samples that a prototype norm averages into one.
+        key: for a part that draws at random in training.
     """
 
     train: bool = struct.field(pytree_node=False, default=False)
@@ -35,6 +37,8 @@ class Layout:
     valid: jax.Array | None = None
     extents: jax.Array | None = None
     momentum: jax.Array | float = 0.1
+    classes: jax.Array | None = None
+    key: jax.Array | None = None
 
     def strided(self, stride: int) -> "Layout":
         """The layout after a layer with this stride."""
@@ -72,6 +76,14 @@ def pooled_moments(moments: Moments, counts: jax.Array) -> Moments:
     return mean, (weights * (moments[1] + jnp.square(moments[0] - mean[..., None, :]))).sum(-2)
 
 
+def prototype_moments(moments: Moments, counts: jax.Array, classes: jax.Array) -> Moments:
+    """OIMNet++'s ProtoNorm: as `pooled_moments`, but about the mean of the means of the `classes` [..., n]."""
+    class_sizes = ((classes[..., None] == classes[..., None, :]) * counts[..., None, :]).sum(-1)
+    centre, _ = pooled_moments(moments, counts / jnp.maximum(class_sizes, 1))
+    mean, variance = pooled_moments(moments, counts)
+    return centre, variance + jnp.square(mean - centre)
+
+
 def scale_and_shift(x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
     """a x + b in float32 for x [N, ..., C] and a, b [N, C], returned in x's type."""
     positions = tuple(range(1, x.ndim - 1))
@@ -90,7 +102,8 @@ class NormKind:
 
     Attributes:
         name: bn; rectified (bn times a gate, Eq. 4); ibn (instance norm on half the channels);
-            bin (a learned blend of batch and instance norm); sn (switchable norm).
+            bin (a learned blend of batch and instance norm); sn (switchable norm); prototype (bn in which
+            every class of the layout counts once towards the mean).
         branches: how many domains have their own parameters and statistics. With more than one, bn is DSBN
             and rectified is RDSBN.
         gate_rows: M of Eq. 5, or 0 for one r per channel.
@@ -149,7 +162,9 @@ class Norm(nn.Module):
             return groups.per_sample(jnp.stack([values[branch] for branch in branches]))
 
         instance, counts = instance_moments(x, layout)
-        mean, variance = self._group_moments(*jax.tree.map(groups.members, (instance, counts)), branches, layout)
+        classes = layout.classes if self.kind.name == "prototype" else None
+        members = jax.tree.map(groups.members, (instance, counts, classes))
+        mean, variance = self._group_moments(members, branches, layout)
         a, b = self._standardiser((groups.per_sample(mean), groups.per_sample(variance)), instance)
         if self.use_scale:
             scale = of_branch(self.param("scale", self.scale_init, shape))
@@ -166,14 +181,19 @@ class Norm(nn.Module):
             a, b = a * weight, b * weight
         return layout.zero_padding(scale_and_shift(x, a, b))
 
-    def _group_moments(self, instance: Moments, counts: jax.Array, branches: np.ndarray, layout: Layout) -> Moments:
+    def _group_moments(
+        self, members: tuple[Moments, jax.Array, jax.Array | None], branches: np.ndarray, layout: Layout
+    ) -> Moments:
         """Moments [G, C]: the running ones or, in training, those of the groups [G, n, C], which then update them."""
+        instance, counts, classes = members
         shape = (self.kind.branches, instance[0].shape[-1])
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
         running_variance = self.variable("batch_stats", "var", jnp.ones, shape)
         if not layout.train:
             return running_mean.value[branches], running_variance.value[branches]
-        mean, variance = pooled_moments(instance, counts)
+        mean, variance = (
+            pooled_moments(instance, counts) if classes is None else prototype_moments(instance, counts, classes)
+        )
         if not self.is_initializing():
             size = counts.sum(-1, keepdims=True)
             # [B, G, 1]. A branch with no group of two or more values keeps its statistics.

@@ -11,7 +11,7 @@ def update_table(
     rows: jax.Array,
     features: jax.Array,
     mask: jax.Array,
-    momentum: float,
+    momentum: jax.Array | float,
     weights: jax.Array | float = 1.0,
 ) -> jax.Array:
     """Eq. 3 and 7, one RoI after another: row <- unit(momentum row + weight (1 - momentum) feature).
@@ -23,17 +23,18 @@ def update_table(
         rows: [R], each RoI's row.
         features: [R, D].
         mask: [R], the RoIs that write.
-        momentum: the old row's share.
+        momentum: the old row's share, or one for each RoI, [R].
         weights: [R], the fidelity in Eq. 3.
     """
     position = jnp.arange(len(rows))
     same_row = (rows[:, None] == rows) & mask[:, None] & mask
     previous = jnp.where(jnp.tril(same_row, -1), position, -1).max(1)
     stored = table[jnp.where(mask, rows, 0)]
-    increments = (1 - momentum) * jnp.asarray(weights)[..., None] * features
+    keep = momentum if isinstance(momentum, float | int) else momentum[:, None]
+    increments = (1 - keep) * jnp.asarray(weights)[..., None] * features
 
     def advance(_: jax.Array, written: jax.Array) -> jax.Array:
-        return unit_vectors(momentum * jnp.where(previous[:, None] < 0, stored, written[previous]) + increments)
+        return unit_vectors(keep * jnp.where(previous[:, None] < 0, stored, written[previous]) + increments)
 
     written = jax.lax.fori_loop(0, same_row.sum(1).max(), advance, stored)
     is_last = mask & ~jnp.triu(same_row, 1).any(1)

@@ -11,6 +11,7 @@ from psjax.networks.backbones import resnet
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "dtype": ("auto", "float32", "bfloat16"),
     "backbone.depth": tuple(resnet.BLOCKS),
+    "backbone.pixels": ("auto", *resnet.PIXELS),
     "backbone.last_stride": (1, 2),
     "optimiser.name": ("sgd", "adam", "adamw"),
     "fusion.variant": (*mdif.VARIANTS, "none"),
@@ -24,6 +25,7 @@ _MAY_BE_ZERO = {
     *("seed", "steps", "epochs", "warmup_epochs", "milestones", "colour", "pad", "weight_decay", "clip_norm"),
     *("queue_size", "loss_weight", "box_weight", "gate_rows", "source_shots", "learning_rate"),
     *("footage_stride", "colour_weight", "min_height", "score_every", "keep_checkpoints"),
+    *("rpn_beta", "classifier_weight"),
 }
 
 

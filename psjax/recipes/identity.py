@@ -4,7 +4,7 @@ Axes: R samples, L rows, E features.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,8 @@ from psjax.recipes.stage import Losses
 
 HEAD_TERMS = ("identity", "fused_identity")
 
+Shaping = Callable[[jax.Array], jax.Array]  # the samples' cross-entropies [R] -> their losses
+
 
 def table_loss(
     features: jax.Array,
@@ -27,6 +29,7 @@ def table_loss(
     mask: jax.Array,
     scale: jax.Array | float,
     rivals: jax.Array | bool = True,
+    shaping: Shaping | None = None,
 ) -> tuple[jax.Array, jax.Array]:
     """Eq. 4 with scale = alpha / tau_id [R], and Eq. 8 with scale = 1 / tau_dom. The table [L, D] gets no gradient.
 
@@ -37,7 +40,8 @@ def table_loss(
     logits = jnp.asarray(scale)[..., None] * cosines
     own = jnp.where(jnp.arange(len(table)) == rows[:, None], logits, 0).sum(-1)
     logits = jnp.where(rivals, logits, -1e30)
-    return masked_mean(jax.nn.logsumexp(logits, -1) - own, mask), health.accuracy(logits, rows, mask)
+    entropies = jnp.where(mask, jax.nn.logsumexp(logits, -1) - own, 0)
+    return masked_mean(shaping(entropies) if shaping else entropies, mask), health.accuracy(logits, rows, mask)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,8 +52,9 @@ class IdentityLoss:
     """
 
     scale: float
-    momentum: float
+    momentum: jax.Array | float  # or one for each sample
     queue_size: int = 0
+    shaping: Shaping | None = None
 
     def empty_tables(self, identities: int, features: int, has_unlabelled: bool) -> Variables:
         tables = {"identities": np.zeros((max(identities, 1), features), np.float32)}
@@ -98,11 +103,11 @@ class IdentityLoss:
             rivals = jnp.pad(tables["seen"][cameras], ((0, 0), (0, queued)), constant_values=True)
         terms = health.signs(mean_embedding=health.mean_length(heads[-1], person))
         for name, head in zip(HEAD_TERMS, heads, strict=False):
-            loss, accuracy = table_loss(head, candidates, rows, labelled, self.scale * confidence, rivals)
+            loss, accuracy = table_loss(head, candidates, rows, labelled, self.scale * confidence, rivals, self.shaping)
             terms |= {name: loss / len(heads)} | health.signs(**{f"{name}_accuracy": accuracy})
         features = jax.lax.stop_gradient(heads[-1])
         new = {"identities": update_table(tables["identities"], rows, features, labelled, self.momentum, fidelity)}
-        if "queue" in tables:
+        if "queue_head" in tables:
             new["queue"], new["queue_head"] = enqueue(
                 tables["queue"], tables["queue_head"], features, person & ~labelled
             )

@@ -16,7 +16,7 @@ from input_pipeline.errors import InputError
 from psjax.models.loading import model_of
 from psjax.models.model import Model
 from psjax.networks.backbones.pretrained import read_weights, with_backbone_weights
-from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.backbones.resnet import PIXELS, ResNet
 from psjax.networks.conversion import NETWORK_COLLECTIONS, Variables, convert
 from psjax.networks.norms import Layout, NormKind
 from psjax.ops.devices import compute_dtype
@@ -32,8 +32,9 @@ def running_fields(config: ConfigDict) -> dict[str, Any]:
 
 
 def configured_backbone(config: ConfigDict, norm: NormKind) -> ResNet:
-    fields = {name: value for name, value in config.backbone.items() if name != "weights"}
-    return ResNet(**fields | running_fields(config), norm=norm)
+    fields = {name: value for name, value in config.backbone.items() if name not in ("weights", "pixels")}
+    mean, deviation = PIXELS["imagenet" if config.backbone.pixels == "auto" else config.backbone.pixels]
+    return ResNet(**fields | running_fields(config), norm=norm, pixel_mean=mean, pixel_deviation=deviation)
 
 
 def backbone_settings(backbone: ResNet) -> dict[str, Any]:
@@ -63,7 +64,7 @@ def pretrained_variables(config: ConfigDict, network: Any, seed: int) -> Variabl
     """Random variables, with `backbone.weights` in the backbone."""
     if not config.backbone.weights:
         return random_variables(network, seed)
-    weights = read_weights(config.backbone.weights, config.backbone.depth)
+    weights = read_weights(config.backbone.weights, config.backbone.depth, config.backbone.pixels != "auto")
     return with_backbone_weights(random_variables(network, seed), weights)
 
 

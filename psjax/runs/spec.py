@@ -19,6 +19,7 @@ from psjax.networks.search import domain_invariance, heads
 from psjax.networks.search.network import SearchNetwork
 from psjax.networks.search.rpn import RegionProposalNetwork
 from psjax.networks.search.stage import RoiStage
+from psjax.networks.search.transformer import PatchTransformer
 
 VERSION = 2
 
@@ -36,12 +37,16 @@ class Part:
 
 PARTS = {
     "norm": Part(NormKind, "name branches gate_rows epsilon", added={"gate_gain": 1.0}),
-    "resnet": Part(ResNet, "depth width last_stride norm stem_relu pixel_mean pixel_deviation"),
+    "resnet": Part(
+        ResNet,
+        "depth width last_stride norm stem_relu pixel_mean pixel_deviation",
+        added={"shifted_pool": False, "pad_to": 1},
+    ),
     "mdif": Part(Fusion, "variant domains instances released leaky_slope"),
     "reid": Part(ReidNetwork, "backbone fusion", added={"layer4": True, "stripes": 1, "colour": None}),
     "colour_histograms": Part(ColourHistograms, "norm weight stripes bins chroma spread"),
     "detr": Part(Detr, "backbone width hidden_width heads encoder_layers decoder_layers slots classes epsilon"),
-    "search": Part(SearchNetwork, "backbone rpn stages"),
+    "search": Part(SearchNetwork, "backbone rpn stages", added={"score_weighting": True}),
     "rpn": Part(RegionProposalNetwork, "anchor_sizes anchor_ratios candidates proposals nms_iou min_side"),
     "roi_stage": Part(
         RoiStage,
@@ -49,6 +54,11 @@ PARTS = {
         "min_side",
     ),
     "projection": Part(heads.Projection, "features norm small_scales"),
+    "standardised_projection": Part(heads.StandardisedProjection, "features norm"),
+    "linear_regressor": Part(heads.LinearRegressor, ""),
+    "linear_confidence": Part(heads.LinearConfidence, ""),
+    "table_confidence": Part(heads.TableConfidence, "scale"),
+    "patch_transformer": Part(PatchTransformer, "embeds patches heads epsilon"),
     "branch_confidence": Part(heads.BranchConfidence, "features norm small_scales"),
     "norm_confidence": Part(heads.NormAwareConfidence, "norm"),
     "fidelity_estimator": Part(heads.FidelityEstimator, "norm"),

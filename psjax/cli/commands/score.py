@@ -30,6 +30,7 @@ def add_protocol(parser: ArgumentParser) -> None:
     parser.add_argument("--cross-camera", action="store_true", help="leave the query's camera out of the gallery")
     parser.add_argument("--cleaned-gallery", action="store_true", help="the first paper's protocol; not comparable")
     parser.add_argument("--rerank", action="store_true", help="crops: k-reciprocal re-ranking")
+    parser.add_argument("--cbgm", action="store_true", help="scenes: SeqNet's matching of the people around the query")
     arguments.add_json(parser)
 
 

@@ -1,4 +1,4 @@
-"""Public weights: fetching and reading safetensors, and filling Flax variables from tensors with PyTorch's names."""
+"""Public weights: fetching and reading them, and filling Flax variables from tensors with PyTorch's names."""
 
 import re
 from collections.abc import Callable
@@ -11,12 +11,15 @@ import safetensors.numpy
 from flax import traverse_util
 
 from input_pipeline.errors import InputError
+from psjax.networks.conversion import SCORE_TABLES
+from psjax.networks.torch_files import read_torch_weights
 
 Weights = dict[str, np.ndarray]
 VariablePath = tuple[str, ...]  # the collection, the modules and the leaf
 
 LEAF_NAMES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 _FILE = "model.safetensors"
+_MOCO_ENCODER = "encoder_q."  # the rest of a MoCo checkpoint is its running copy and its queue
 
 
 class MisfitError(Exception):
@@ -43,20 +46,37 @@ def read_safetensors(path: str, fix: str) -> Weights:
         raise InputError(f"{path}: cannot be read as safetensors ({error}). {fix}.") from error
 
 
-def read_weights(source: str, depth: int) -> Weights:
-    """Reads a .safetensors file; the source "imagenet" is torchvision's V1 weights from Hugging Face."""
+def read_weights(source: str, depth: int, pixels_known: bool = False) -> Weights:
+    """Reads a .safetensors or PyTorch file; the source "imagenet" is torchvision's V1 weights from Hugging Face.
+
+    Without `pixels_known`, a PyTorch file must show by its classifier that it was made for ImageNet's pixels.
+    """
     if source == "imagenet":
         source = downloaded(f"timm/resnet{depth}.tv_in1k", "pass --config.backbone.weights=FILE")
-    return read_safetensors(
-        source, "backbone.weights must be 'imagenet', '' or a .safetensors file with torchvision's ResNet names"
-    )
+    if not source.endswith((".pth", ".pt", ".tar")):
+        return read_safetensors(
+            source, "backbone.weights must be 'imagenet', '', or a .safetensors or .pth file with torchvision's names"
+        )
+    weights = read_torch_weights(Path(source).expanduser())
+    if f"{_MOCO_ENCODER}conv1.weight" in weights:
+        weights = {k.removeprefix(_MOCO_ENCODER): v for k, v in weights.items() if k.startswith(_MOCO_ENCODER)}
+    if not pixels_known and np.shape(weights.get("fc.bias", ())) != (1000,):
+        raise InputError(
+            f"{source} has no ImageNet classifier, and does not say what images it was made for. Add "
+            "--config.backbone.pixels=luperson for LUPerson's weights, or --config.backbone.pixels=imagenet."
+        )
+    return weights
+
+
+def dotted_name(path: VariablePath) -> str:
+    """A variable's modules and leaf, spelt as in PyTorch."""
+    return re.sub(r"_(?=\d)", ".", ".".join(path[1:-1])) + "." + LEAF_NAMES.get(path[-1], path[-1])
 
 
 def torchvision_name(path: VariablePath) -> str | None:
-    """The name of a variable of the module `backbone`, or None for one that torchvision's ResNet lacks."""
-    if path[1] != "backbone" or path[-1] not in LEAF_NAMES:
-        return None
-    return re.sub(r"_(?=\d)", ".", ".".join(path[2:-1])) + "." + LEAF_NAMES[path[-1]]
+    """The name of a variable of the module `backbone` or of a stage's own layer 4, if torchvision's ResNet has it."""
+    match = re.fullmatch(r"(?:backbone\.|stages\.\d\.body\.(?=layer4))(.+)", dotted_name(path))
+    return match[1] if match and path[-1] in LEAF_NAMES else None
 
 
 def filled(
@@ -65,7 +85,7 @@ def filled(
     """The variables, of which only shapes are read, with each that has a name replaced by that weight.
 
     Raises:
-        MisfitError: a weight is missing, has another shape, or has no place and is not a norm's step counter.
+        MisfitError: a weight is missing, misshapen or not finite, or has no place and is not a norm's step counter.
     """
     flat = traverse_util.flatten_dict(variables)
     unused = {name for name in weights if "num_batches_tracked" not in name}
@@ -74,8 +94,11 @@ def filled(
             continue
         if name not in weights:
             raise MisfitError(f"the file has no {name}")
-        flat[path] = _in_flax_layout(name, weights[name], current.shape, path[-1])
-        unused.remove(name)
+        if not np.isfinite(weights[name]).all() or (path[-1] == "var" and (weights[name] < 0).any()):
+            raise MisfitError(f"{name} holds values that no trained network has")
+        shape = weights[name].shape if path[0] == SCORE_TABLES else current.shape
+        flat[path] = _in_flax_layout(name, weights[name], shape, path[-1])
+        unused.discard(name)
     if unused:
         raise MisfitError(f"the network has no place for {min(unused)} and {len(unused) - 1} more")
     return traverse_util.unflatten_dict(flat)
@@ -94,8 +117,12 @@ def _in_flax_layout(name: str, value: np.ndarray, shape: tuple[int, ...], leaf: 
 
 
 def with_backbone_weights(variables: dict[str, Any], weights: Weights) -> dict[str, Any]:
-    """Fills every branch of the module named `backbone`. Weights that do not fit exactly are an error."""
+    """Fills every branch of the module named `backbone`, and each layer 4 that a stage has of its own.
+
+    Weights that do not fit exactly are an error. A classifier, and a layer 4 that the network does without, are left.
+    """
+    unneeded = ("fc.",) if "layer4_0" in variables["params"]["backbone"] else ("fc.", "layer4.")
     try:
-        return filled(variables, {k: v for k, v in weights.items() if not k.startswith("fc.")}, torchvision_name)
+        return filled(variables, {k: v for k, v in weights.items() if not k.startswith(unneeded)}, torchvision_name)
     except MisfitError as error:
         raise InputError(f"backbone.weights do not fit: {error}. Check backbone.depth and backbone.width.") from error

@@ -1,5 +1,7 @@
 """The one backbone: torchvision's ResNet, with its layer names, over any normalisation."""
 
+import dataclasses
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -11,6 +13,10 @@ from psjax.ops import max_pool, stored
 BLOCKS = {10: (1, 1, 1, 1), 18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+PIXELS = {  # the mean and deviation that each set's weights expect
+    "imagenet": (IMAGENET_MEAN, IMAGENET_STD),
+    "luperson": ((0.3525, 0.3106, 0.3140), (0.2660, 0.2522, 0.2505)),
+}
 
 
 def standardise_pixels(
@@ -57,6 +63,9 @@ class ResNet(nn.Module):
         freeze_stem: compute no gradient for the first convolution and norm.
         stem_relu: false leaves out the ReLU before the pooling, as MMT's code does.
         pixel_mean, pixel_deviation: of the images that the weights were made for, on a scale of 0 to 1.
+        shifted_pool: the stem's pooling windows start one cell later, as in fast-reid since November 2020.
+        pad_to: the trunk sees each image padded to a multiple of this with the mean colour, as torchvision's
+            detectors do. Any further padding changes nothing.
         remat: recompute each block's activations in the backward pass instead of storing them.
         dtype: the type of the convolutions and the maps between them.
     """
@@ -69,6 +78,8 @@ class ResNet(nn.Module):
     stem_relu: bool = True
     pixel_mean: tuple[float, ...] = IMAGENET_MEAN
     pixel_deviation: tuple[float, ...] = IMAGENET_STD
+    shifted_pool: bool = False
+    pad_to: int = 1
     remat: bool = False
     dtype: str = "float32"
 
@@ -94,13 +105,23 @@ class ResNet(nn.Module):
     def is_frozen(self, module: str) -> bool:
         return self.freeze_stem and module in ("conv1", "bn1")
 
+    @nn.nowrap
+    def padded(self, layout: Layout) -> Layout:
+        """The layout of the images as the trunk sees them."""
+        if layout.extents is None or self.pad_to == 1:
+            return layout
+        return dataclasses.replace(layout, extents=layout.extents + -layout.extents % self.pad_to)
+
     def trunk(self, images: jax.Array, layout: Layout) -> jax.Array:
         """uint8 [N, H, W, 3] -> [N, ceil(H / 16), ceil(W / 16), C], zero on padding."""
         x = standardise_pixels(images, self.pixel_mean, self.pixel_deviation)
-        x = self.conv1(layout.zero_padding(x).astype(self.dtype))
-        x = self.bn1(x, layout.strided(2))
-        layout = layout.strided(4)
-        x = stored(layout.zero_padding(max_pool(nn.relu(x) if self.stem_relu else x)))
+        x, layout = layout.zero_padding(x).astype(self.dtype), self.padded(layout)
+        if self.pad_to > 1:
+            x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % self.pad_to), (0, -x.shape[2] % self.pad_to), (0, 0)))
+        x = self.bn1(self.conv1(x), layout.strided(2))
+        x, layout = nn.relu(x) if self.stem_relu else x, layout.strided(4)
+        x = max_pool(jnp.pad(x, ((0, 0), (1, 0), (1, 0), (0, 0))))[:, 1:, 1:] if self.shifted_pool else max_pool(x)
+        x = stored(layout.zero_padding(x))
         if self.freeze_stem:
             x = jax.lax.stop_gradient(x)
         return _chain([*self.layer1, *self.layer2, *self.layer3], x, layout)

@@ -4,7 +4,8 @@ Axes: N images, H x W x C trunk maps, R RoIs per image, E embedding features. In
 the image sizes.
 """
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -25,6 +26,7 @@ class Rois(NamedTuple):
     person: jax.Array
     background: jax.Array
     matched: jax.Array  # the slot of a person's true box
+    classes: jax.Array | None = None  # equal for RoIs of one identity, and for all backgrounds
 
     @property
     def valid(self) -> jax.Array:
@@ -42,16 +44,23 @@ class PaddedDetections(NamedTuple):
 
 
 class SearchNetwork(nn.Module):
-    """Finds people and describes them. The last stage gives the scores and embeddings."""
+    """Finds people and describes them.
+
+    The first stage gives the scores. The embedding joins those of all stages that have one, each taken on the boxes
+    that enter the last.
+
+    Attributes:
+        score_weighting: a search multiplies each detection's cosine by its score.
+    """
 
     backbone: ResNet
     rpn: RegionProposalNetwork
     stages: tuple[RoiStage, ...]
+    score_weighting: bool = True
 
     @property
     def embedding_size(self) -> int:
-        assert self.stages[-1].embedder is not None
-        return self.stages[-1].embedder.features
+        return sum(stage.embedder.features for stage in self.stages if stage.embedder is not None)
 
     @nn.nowrap
     def with_fusion(self, fusion: Fusion | None) -> "SearchNetwork":
@@ -62,11 +71,15 @@ class SearchNetwork(nn.Module):
         return self.backbone.trunk(images, layout)
 
     def score_anchors(self, features: jax.Array, layout: Layout) -> AnchorPredictions:
-        return self.rpn(features, self.backbone.stride, layout)
+        return self.rpn(features, self.backbone.stride, self.backbone.padded(layout))
 
     def describe(self, features: jax.Array, boxes: jax.Array, layout: Layout) -> RoiOutputs:
         """The last stage on given boxes [N, R, 4]."""
         return self.stages[-1](self.backbone, features, boxes, jnp.ones(boxes.shape[:2], bool), layout)
+
+    def embed(self, features: jax.Array, boxes: jax.Array, layout: Layout) -> jax.Array:
+        """Unit vectors [N, R, E] of given boxes [N, R, 4]."""
+        return self._joined(self.describe(features, boxes, layout), features, boxes, layout)
 
     def training_pass(
         self,
@@ -88,23 +101,58 @@ class SearchNetwork(nn.Module):
         boxes, valid = self.rpn.select(anchors, layout.extents, candidates, proposals)
         for number, stage in enumerate(self.stages):
             rois = sample(number, boxes, valid)
-            outputs = stage(self.backbone, features, rois.boxes, rois.valid, layout)
+            key = None if layout.key is None else jax.random.fold_in(layout.key, number)
+            own = dataclasses.replace(layout, key=key, classes=None if rois.classes is None else rois.classes.ravel())
+            outputs = stage(self.backbone, features, rois.boxes, rois.valid, own)
             results.append((rois, outputs))
             boxes, valid = jax.lax.stop_gradient(stage.moved(outputs, rois.boxes, layout.extents)), rois.valid
         return anchors, results
 
     def __call__(self, images: jax.Array, layout: Layout) -> PaddedDetections:
         """Detects people at any score. A detection's embedding is that of its box before the last regression."""
+        return self.refine(*self.find(images, layout), layout)
+
+    def find(self, images: jax.Array, layout: Layout) -> tuple[jax.Array, PaddedDetections]:
+        """The trunk's maps, and the first stage's detections."""
         assert layout.extents is not None
-        features, take = self.features(images, layout), jax.vmap(lambda values, kept: values[kept])
+        features = self.features(images, layout)
         anchors = self.score_anchors(features, layout)
         boxes, valid = self.rpn.select(anchors, layout.extents, self.rpn.candidates, self.rpn.proposals)
-        for stage in self.stages:
-            outputs = stage(self.backbone, features, boxes, valid, layout)
-            boxes = stage.moved(outputs, boxes, layout.extents)
-            kept, valid = stage.survivors(boxes, outputs.confidence, valid)
-            boxes = take(boxes, kept)
+        return features, self._detect(self.stages[0], features, boxes, valid, None, layout)
+
+    def refine(self, features: jax.Array, found: PaddedDetections, layout: Layout) -> PaddedDetections:
+        """The later stages. No detection changes a better one, so `found` may be cut short."""
+        for stage in self.stages[1:]:
+            found = self._detect(stage, features, found.boxes, found.valid, found.scores, layout)
+        return found
+
+    @nn.nowrap
+    def _detect(
+        self,
+        stage: RoiStage,
+        features: jax.Array,
+        rois: jax.Array,
+        valid: jax.Array,
+        scores: jax.Array | None,
+        layout: Layout,
+    ) -> PaddedDetections:
+        """One stage and its NMS. Before the last stage, embeddings have no features."""
+        assert layout.extents is not None
+        outputs, take = stage(self.backbone, features, rois, valid, layout), jax.vmap(lambda values, kept: values[kept])
+        boxes, scores = stage.moved(outputs, rois, layout.extents), outputs.confidence if scores is None else scores
+        embeddings = self._joined(outputs, features, rois, layout) if stage is self.stages[-1] else rois[..., :0]
+        kept, valid = stage.survivors(boxes, scores, valid)
         fidelity = jnp.ones(valid.shape) if outputs.fidelity is None else take(outputs.fidelity, kept)
-        return PaddedDetections(
-            boxes, take(outputs.confidence, kept), take(outputs.final_embeddings, kept), fidelity, valid
-        )
+        return PaddedDetections(take(boxes, kept), take(scores, kept), take(embeddings, kept), fidelity, valid)
+
+    @nn.nowrap
+    def _joined(self, last: RoiOutputs, features: jax.Array, boxes: jax.Array, layout: Layout) -> jax.Array:
+        """The last stage's embeddings, after those that the earlier ones give for the same boxes."""
+        everyone, earlier = jnp.ones(boxes.shape[:2], bool), (s for s in self.stages[:-1] if s.embedder is not None)
+        outputs = [*(stage(self.backbone, features, boxes, everyone, layout) for stage in earlier), last]
+        return joined_embeddings([each.final_embeddings for each in outputs])
+
+
+def joined_embeddings(parts: Sequence[jax.Array]) -> jax.Array:
+    """Unit vectors [..., e] of several stages, as one."""
+    return jnp.concatenate(parts, -1) / len(parts) ** 0.5

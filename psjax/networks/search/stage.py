@@ -14,7 +14,8 @@ from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.mdif import Fusion
 from psjax.networks.norms import Layout
 from psjax.networks.search.domain_invariance import DomainSeparation
-from psjax.networks.search.heads import FidelityEstimator, Projection
+from psjax.networks.search.heads import FidelityEstimator, Projection, StandardisedProjection
+from psjax.networks.search.transformer import PatchTransformer
 from psjax.ops import boxes as box_ops
 from psjax.ops import global_max_pool, nms, roi_align, stored, unit_vectors
 
@@ -50,19 +51,19 @@ class RoiStage(nn.Module):
         separation: domain-invariant learning, on the RoI maps.
         estimator: of fidelity.
         fusion: MDIF over the embeddings.
-        body: a layer 4 of the stage's own; None uses the backbone's.
+        body: a transformer, or a layer 4 of the stage's own; None uses the backbone's.
         box_weights: the scale of the offsets.
         nms_iou, min_side: at inference, which of the moved boxes are kept.
     """
 
     roi_size: tuple[int, int]
     confidence: nn.Module
-    regressor: Projection
-    embedder: Projection | None = None
+    regressor: nn.Module
+    embedder: Projection | StandardisedProjection | None = None
     separation: DomainSeparation | None = None
     estimator: FidelityEstimator | None = None
     fusion: Fusion | None = None
-    body: ResNet | None = None
+    body: ResNet | PatchTransformer | None = None
     sampling_ratio: int = 2
     box_weights: box_ops.Weights = (10.0, 10.0, 5.0, 5.0)
     nms_iou: float = 0.4
@@ -77,13 +78,14 @@ class RoiStage(nn.Module):
                 image, boxes, self.roi_size, 1 / backbone.stride, self.sampling_ratio, extent=extent
             )
         )
-        x = align(features, rois, layout.strided(backbone.stride).extents)
+        x = align(features, rois, backbone.padded(layout).strided(backbone.stride).extents)
         x, layout, domain_features = stored(x.reshape(-1, *x.shape[2:])), layout.of_vectors(valid.ravel()), None
         if self.separation is not None:
             x, domain_features = self.separation(x, layout)
             x = stored(x)
-        after = (self.body or backbone).res5(x, layout)
-        pooled = [global_max_pool(part).astype(jnp.float32) for part in (x, after)]
+        body = self.body or backbone
+        maps = (x, body.res5(x, layout)) if isinstance(body, ResNet) else body(x, layout)
+        pooled = [global_max_pool(part).astype(jnp.float32) for part in maps]
         projected = None if self.embedder is None else self.embedder(pooled, layout)
         embeddings = None if projected is None else unit_vectors(projected)
         outputs = RoiOutputs(

@@ -19,6 +19,8 @@ from psjax.recipes.data import Data
 from psjax.recipes.domains import with_domains
 from psjax.recipes.recipe import Recipe, require_datasets
 from psjax.recipes.search import settings, tables
+from psjax.recipes.search.classifiers import with_classifiers, without_classifiers
+from psjax.recipes.search.hoim import scoring_by_own_tables
 from psjax.recipes.search.objective import empty_tables, identity_rows, search_decays, search_loss
 from psjax.recipes.stage import Labels, Learner, Losses, Schedule, Stage
 from psjax.recipes.starting_point import converted, pretrained_variables
@@ -61,20 +63,23 @@ class LabelledScenes(Stage):
 
     def start(self, origin: Sequence[Model]) -> Learner:
         tables = empty_tables(self._config, self._network, self._scenes, sequence_count(self._scenes))
-        return Learner(network_variables(origin[0].variables) | {"lookup_tables": tables})
+        variables = scoring_by_own_tables(network_variables(origin[0].variables) | {"lookup_tables": tables})
+        if self._config.identity.classifier_weight:
+            variables = with_classifiers(variables, self._config.seed)
+        return Learner(variables)
 
     def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
         return self._batches(steps, share)
 
     def loss(self, learner: Learner, batch: Batch, key: jax.Array) -> tuple[Losses, Learner]:
         terms, variables = search_loss(self._config, self._network, learner.variables, batch, key)
-        return terms, Learner(variables)
+        return terms, Learner(scoring_by_own_tables(variables))
 
     def models(self, learner: Learner) -> list[Model]:
-        variables = network_variables(learner.variables)
+        variables = without_classifiers(network_variables(learner.variables))
         if self._config.identity.centre:
-            variables = with_centre(variables, identity_rows(self._network, learner.variables))
+            variables = with_centre(variables, identity_rows(learner.variables))
         return [dataclasses.replace(self._origin, variables=variables)]
 
     def decays(self, path: tuple[str, ...]) -> bool:
-        return search_decays(self._network, path)
+        return search_decays(self._config, self._network, path)

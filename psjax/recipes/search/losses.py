@@ -1,4 +1,4 @@
-"""The first paper's losses, on R RoIs. `person` [R] marks the set Omega_p."""
+"""The first paper's losses and its rivals', on R RoIs. `person` [R] marks the set Omega_p."""
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +17,24 @@ def fidelity_loss(fidelity: jax.Array, target: jax.Array, person: jax.Array) -> 
     return masked_mean(jnp.square(fidelity - target), person)
 
 
+def focal(entropies: jax.Array) -> jax.Array:
+    """-log p -> -(1 - p)^2 log p / 4."""
+    return jnp.square(jnp.expm1(-entropies)) * entropies / 4
+
+
+def overlap_momentum(overlap: jax.Array) -> jax.Array:
+    """OIMNet++'s LOIM: the better an RoI's IoU with its person, the less of that person's row is kept."""
+    return 1 - jnp.clip(overlap, 0.7, 0.9)
+
+
 def classification_loss(
     logits: jax.Array, person: jax.Array, background: jax.Array, fidelity: jax.Array, form: str = "softmax"
 ) -> jax.Array:
     """The fidelity-weighted detection loss, for logits [R, 2] of background and person."""
-    log_likelihood = jax.nn.log_softmax(logits) if form == "softmax" else jax.nn.log_sigmoid(logits)
-    losses = -jnp.where(person, stop_gradient(fidelity) * log_likelihood[:, 1], log_likelihood[:, 0])
-    if form == "softmax":
+    entropies = -(jax.nn.log_sigmoid(logits) if form == "balanced_sigmoid" else jax.nn.log_softmax(logits))
+    entropies = focal(entropies) if form == "focal" else entropies
+    losses = jnp.where(person, stop_gradient(fidelity) * entropies[:, 1], entropies[:, 0])
+    if form != "balanced_sigmoid":
         return masked_mean(losses, person | background)
     return (masked_mean(losses, person) + masked_mean(losses, background)) / 2
 

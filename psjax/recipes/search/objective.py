@@ -1,5 +1,6 @@
 """A search network's lookup tables, and its whole loss on a batch of scenes."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,18 +14,23 @@ from input_pipeline.batches.prepared import PreparedScene, identity_count
 from input_pipeline.records import UNLABELLED
 from psjax.networks.conversion import Variables
 from psjax.networks.norms import Layout
-from psjax.networks.search.network import Rois, SearchNetwork
+from psjax.networks.search.heads import TableConfidence
+from psjax.networks.search.network import Rois, SearchNetwork, joined_embeddings
 from psjax.networks.search.stage import RoiOutputs, RoiStage
 from psjax.ops import boxes as box_ops
-from psjax.ops import masked_mean
+from psjax.ops import masked_mean, unit_vectors
 from psjax.ops.lookup_tables import update_table
 from psjax.recipes import health
-from psjax.recipes.identity import IdentityLoss, table_loss
-from psjax.recipes.search import losses
+from psjax.recipes.identity import HEAD_TERMS, IdentityLoss, table_loss
+from psjax.recipes.search import hoim, losses
+from psjax.recipes.search.classifiers import CLASSIFIERS, classifier_loss
 from psjax.recipes.search.targets import rpn_losses, sample_rois, smooth_l1
 from psjax.recipes.stage import Losses
 
 NO_BRISQUE = -1.0  # of a pseudo-labelled box, which has no fidelity target
+
+# By cascade, for each stage: what it adds to both IoU thresholds, and its share of `detector.box_weight`.
+_STAGES = {"single": [(0.0, 1.0)], "seqnet": [(0.0, 1.0), (0.0, 0.1)], "coat": [(0.0, 1.0), (0.1, 1.0), (0.2, 1.0)]}
 
 
 def identity_loss(config: ConfigDict) -> IdentityLoss:
@@ -46,19 +52,32 @@ def empty_tables(
         if stage.embedder is not None:
             size = stage.embedder.features
             tables = identity_loss(config).empty_tables(identity_count(labelled) + target_rows, size, has_unlabelled)
-            domains = {"domains": np.zeros((sequences, size), np.float32)} if config.domain.loss else {}
-            collection[f"stages_{number}"] = tables | domains
+            if isinstance(stage.confidence, TableConfidence):
+                tables = hoim.with_queues(tables, config.identity.queue_size)
+            if config.domain.loss and stage.separation is not None:
+                tables["domains"] = np.zeros((sequences, size), np.float32)
+            collection[f"stages_{number}"] = tables
     return collection
 
 
-def identity_rows(network: SearchNetwork, variables: Variables) -> np.ndarray:
-    """The table of the stage whose embeddings the model gives."""
-    return variables["lookup_tables"][f"stages_{len(network.stages) - 1}"]["identities"]
+def identity_rows(variables: Variables) -> np.ndarray:
+    """The identities' rows, joined over the stages as a model's embeddings are."""
+    tables = variables["lookup_tables"]
+    return np.asarray(joined_embeddings([tables[stage]["identities"] for stage in sorted(tables)]))
 
 
-def search_decays(network: SearchNetwork, path: tuple[str, ...]) -> bool:
-    """Everything decays but biases and a frozen stem."""
-    return path[-1] != "bias" and not (path[0] == "backbone" and network.backbone.is_frozen(path[1]))
+def with_identity_rows(config: ConfigDict, tables: Variables, first: int, rows: np.ndarray) -> Variables:
+    """Every stage's tables, with its part of these joined rows as the identities from `first` on."""
+    parts = np.split(rows, len(tables), axis=1)
+    parts = [np.asarray(unit_vectors(jnp.asarray(part))) for part in parts] if len(parts) > 1 else parts
+    loss = identity_loss(config)
+    return {name: loss.with_rows(tables[name], first, part) for name, part in zip(sorted(tables), parts, strict=True)}
+
+
+def search_decays(config: ConfigDict, network: SearchNetwork, path: tuple[str, ...]) -> bool:
+    """Everything decays but a frozen stem and, as a rule, biases."""
+    frozen = path[0] == "backbone" and network.backbone.is_frozen(path[1])
+    return not frozen and (path[-1] != "bias" or config.optimiser.decay_biases)
 
 
 def search_loss(
@@ -73,23 +92,40 @@ def search_loss(
 
     The terms of a stage before the last have its name in front.
     """
-    detector, layout = config.detector, Layout(train=True, domains=domains, extents=batch["sizes"])
+    detector, plan = config.detector, _STAGES[config.detector.cascade]
     anchor_key, *roi_keys = jax.random.split(key, 1 + len(network.stages))
+    layout = Layout(train=True, domains=domains, extents=batch["sizes"], key=jax.random.fold_in(key, len(plan) + 1))
 
     def sample(number: int, boxes: jax.Array, valid: jax.Array) -> Rois:
         shares = detector.rois_per_image, detector.person_fraction, detector.background_iou
-        return sample_rois(boxes, valid, batch, roi_keys[number], *shares)
+        rois = sample_rois(boxes, valid, batch, roi_keys[number], *shares, stricter=plan[number][0])
+        return rois._replace(classes=roi_classes(_truth(batch, rois)["identities"], rois.person))
 
     inputs = batch["images"], layout, detector.train_candidates, detector.train_proposals, sample
     (anchors, results), updated, signs = health.training_pass(network, variables, *inputs, method="training_pass")
-    terms, tables = rpn_losses(anchors, batch, anchor_key, detector.anchors_per_image), dict(variables["lookup_tables"])
+    terms = rpn_losses(anchors, batch, anchor_key, detector.anchors_per_image, detector.rpn_beta)
+    tables, classifiers = dict(variables["lookup_tables"]), variables["params"].get(CLASSIFIERS, {})
     for number, (stage, (rois, outputs)) in enumerate(zip(network.stages, results, strict=True)):
-        name, flat = f"stages_{number}", jax.tree.map(_flattened, (outputs, rois, _truth(batch, rois)))
-        own_terms, own_tables = head_losses(config, stage, tables.get(name, {}), *flat)
+        name, (outputs, rois, truth) = (
+            f"stages_{number}",
+            jax.tree.map(_flattened, (outputs, rois, _truth(batch, rois))),
+        )
+        own_terms, own_tables = head_losses(config, stage, tables.get(name, {}), outputs, rois, truth)
+        if name in classifiers:
+            people = truth["identities"], rois.person, rois.person & (truth["identities"] != UNLABELLED)
+            loss = classifier_loss(classifiers[name], outputs.final_embeddings, *people)
+            own_terms["classifier"] = config.identity.classifier_weight * loss
+        shares = {"box": plan[number][1]} | dict.fromkeys(HEAD_TERMS, 1 / len(tables))
         prefix = "" if number == len(network.stages) - 1 else f"{name}/"
-        terms |= {prefix + term: value for term, value in own_terms.items()}
+        terms |= {prefix + term: shares.get(term, 1) * value for term, value in own_terms.items()}
         tables |= {name: own_tables} if own_tables else {}
     return terms | signs, variables | updated | {"lookup_tables": tables}
+
+
+def roi_classes(identities: jax.Array, person: jax.Array) -> jax.Array:
+    """A class for each identity, one for each RoI of an unlabelled person, and one for all backgrounds."""
+    alone = -2 - jnp.arange(identities.size).reshape(identities.shape)
+    return jnp.where(person, jnp.where(identities == UNLABELLED, alone, identities), -1)
 
 
 def head_losses(
@@ -117,7 +153,15 @@ def head_losses(
     if outputs.embeddings is None:
         return terms, {}
 
-    identity_terms, identity_tables = identity_loss(config)(
+    loss, queues = identity_loss(config), {}
+    if config.identity.overlap_momentum:
+        overlap = jax.vmap(box_ops.pairwise_iou)(truth["boxes"][:, None], rois.boxes[:, None])[:, 0, 0]
+        loss = dataclasses.replace(loss, momentum=losses.overlap_momentum(overlap))
+    if isinstance(stage.confidence, TableConfidence):
+        labelled = person & (truth["identities"] != UNLABELLED)
+        loss = dataclasses.replace(loss, shaping=hoim.identity_shaping(outputs.confidence, labelled, person))
+        queues = hoim.updated_queues(tables, outputs.final_embeddings, person & ~labelled, rois.background)
+    identity_terms, identity_tables = loss(
         tables,
         [head for head in (outputs.embeddings, outputs.fused) if head is not None],
         truth["identities"],
@@ -127,7 +171,7 @@ def head_losses(
         cameras=truth["sequences"],
     )
     domain_terms, domain_tables = _domain_losses(config.domain, tables, outputs, rois, truth)
-    return terms | identity_terms | domain_terms, identity_tables | domain_tables
+    return terms | identity_terms | domain_terms, identity_tables | queues | domain_tables
 
 
 def _truth(batch: Batch, rois: Rois) -> Batch:

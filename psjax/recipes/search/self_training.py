@@ -25,10 +25,10 @@ from psjax.recipes.labelling.clusters import cluster_counts, cluster_sheet, samp
 from psjax.recipes.search.objective import (
     NO_BRISQUE,
     empty_tables,
-    identity_loss,
     identity_rows,
     search_decays,
     search_loss,
+    with_identity_rows,
 )
 from psjax.recipes.stage import (
     Labels,
@@ -115,11 +115,11 @@ class SelfTraining(Stage):
     def models(self, learner: Learner) -> list[Model]:
         variables = learner.teacher
         if self._config.identity.centre:
-            variables = with_centre(variables, identity_rows(self._network, learner.variables)[self._first_cluster :])
+            variables = with_centre(variables, identity_rows(learner.variables)[self._first_cluster :])
         return [dataclasses.replace(self._origin, variables=variables)]
 
     def decays(self, path: tuple[str, ...]) -> bool:
-        return search_decays(self._network, path)
+        return search_decays(self._config, self._network, path)
 
     def _with_target_statistics(self, learner: Learner) -> Learner:
         """Only the trunk's: the head's depend on where people are, and adapt during training."""
@@ -142,8 +142,7 @@ class SelfTraining(Stage):
         return fields | {"frames": np.repeat(np.array(frames, np.int32), [len(each) for each in found])}
 
     def _with_target_rows(self, learner: Learner, centroids: np.ndarray) -> Learner:
-        loss, tables = identity_loss(self._config), learner.variables["lookup_tables"]
-        tables = {stage: loss.with_rows(own, self._first_cluster, centroids) for stage, own in tables.items()}
+        tables = with_identity_rows(self._config, learner.variables["lookup_tables"], self._first_cluster, centroids)
         return Learner(learner.variables | {"lookup_tables": tables}, learner.teacher)
 
 

@@ -8,10 +8,35 @@ def _row(fat: str = "", dil: str = "", norm: str = "none", learned: bool = True)
     parts = {"fwdl": "weighted_detection", "fgcl": "guided_confidence", "fwfu": "weighted_update"}
     fields = {f"fidelity.{field}": name in fat.split() for name, field in parts.items()}
     fields |= {f"domain.{name}": name in dil.split() for name in ("loss", "separation")}
-    return fields | {"domain.norm": norm, "fidelity.learned": learned}
+    network = {"detector.cascade": "single", "detector.confidence": "branch", "identity.prototype_norm": False}
+    return fields | {"domain.norm": norm, "fidelity.learned": learned} | network
+
+
+def _rival(own: Variant, fat: str = "", dil: str = "") -> Variant:
+    """NAE, and what a system changes in it. Sizes, anchors and the optimiser stay the config's."""
+    nae = {"detector.confidence": "norm", "detector.person_fraction": 0.5}
+    nae |= {"identity.momentum": 0.5, "identity.adaptive_weighting": False}
+    return {**_row(fat, dil, "guided" if dil else "none", learned=bool(fat)), **nae, **own}
 
 
 _FAT, _DIL = "fwdl fgcl fwfu", "loss separation"
+_SEQNET = {"detector.cascade": "seqnet", "detector.background_iou": 0.5}
+
+RIVALS = {
+    "hoim": _rival(
+        {"detector.confidence": "tables", "detector.class_loss": "focal", "identity.score_weighting": False}
+    ),
+    "nae": _rival({}),
+    "seqnet": _rival(_SEQNET),
+    "oimnetpp": _rival(
+        {"detector.confidence": "linear", "detector.background_iou": 0.5, "identity.score_weighting": False}
+        | {"identity.prototype_norm": True, "identity.overlap_momentum": True}
+    ),
+    "coat": _rival(
+        {"detector.cascade": "coat", "detector.background_iou": 0.5, "detector.person_fraction": 0.25}
+        | {"identity.classifier_weight": 0.1}
+    ),
+}
 
 VARIANTS = {
     "proposed": _row(_FAT, _DIL, "guided"),
@@ -23,6 +48,11 @@ VARIANTS = {
     "domain_loss": _row(dil="loss"),
     "guided_norm": _row(dil="loss", norm="guided"),
     "instance_norm": _row(dil="loss", norm="instance"),
+    **RIVALS,
+    # In no paper.
+    "seqnet_fat": _rival(_SEQNET, _FAT),
+    "seqnet_dil": _rival(_SEQNET, dil=_DIL),
+    "seqnet_fat_dil": _rival(_SEQNET, _FAT, _DIL),
     # These combine with any row.
     "no_resize": {"images.halve": 0.0},
     "printed": {"domain.scale": 1.0},
@@ -39,6 +69,11 @@ VARIANTS = {
 
 _COLUMNS = Benchmark(("jta",), "cuhk_sysu"), Benchmark(("jta",), "prw")
 _MAP = {
+    "hoim": (38.5, 12.2),
+    "nae": (40.8, 14.1),
+    "seqnet": (62.3, 19.2),
+    "oimnetpp": (66.3, 19.8),
+    "coat": (61.4, 22.6),
     "proposed": (76.1, 25.5),
     "baseline": (66.7, 20.9),
     "fat": (75.8, 21.5),
@@ -60,6 +95,7 @@ def _table(title: str, rows: str) -> Table:
 
 
 TABLES = {
+    "3": _table("Other systems, trained on the same data", "hoim nae seqnet oimnetpp coat proposed"),
     "4": _table("FAT and DIL", "baseline fat dil proposed"),
     "5": _table("Resize", "baseline,no_resize baseline proposed,no_resize proposed"),
     "6": _table("The parts of FAT", "baseline fwdl fgcl fwfu fat fixed_fidelity"),

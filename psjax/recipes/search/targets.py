@@ -18,7 +18,6 @@ from psjax.ops.sampling import balanced_sample
 
 _ANCHOR_POSITIVE_IOU, _ANCHOR_NEGATIVE_IOU = 0.7, 0.3
 _PERSON_IOU = 0.5
-_RPN_BETA = 1 / 9
 _SLOTS_AT_ONCE = 16
 
 
@@ -32,8 +31,8 @@ class _Matches(NamedTuple):
 
 
 def smooth_l1(errors: jax.Array, beta: float) -> jax.Array:
-    """Summed over the last axis."""
-    return optax.huber_loss(errors, delta=beta).sum(-1) / beta
+    """Summed over the last axis. With a beta of 0 it is plain L1."""
+    return optax.huber_loss(errors, delta=beta).sum(-1) / beta if beta else jnp.abs(errors).sum(-1)
 
 
 def match_anchors(
@@ -64,7 +63,9 @@ def match_anchors(
     return positive, usable & ~positive & (seen.with_anything < _ANCHOR_NEGATIVE_IOU), seen.slot
 
 
-def rpn_losses(predictions: AnchorPredictions, batch: Batch, key: jax.Array, per_image: int) -> dict[str, jax.Array]:
+def rpn_losses(
+    predictions: AnchorPredictions, batch: Batch, key: jax.Array, per_image: int, beta: float = 1 / 9
+) -> dict[str, jax.Array]:
     """Binary cross-entropy and smooth L1, each averaged over all sampled anchors."""
     anchors = predictions.anchors.reshape(-1, 4)
     images, rows = predictions.logits.shape[:2]
@@ -84,7 +85,7 @@ def rpn_losses(predictions: AnchorPredictions, batch: Batch, key: jax.Array, per
     errors = jnp.where(positive[..., None], predictions.offsets.reshape(offsets.shape) - offsets, 0)
     return {
         "rpn_class": masked_mean(entropy, positive | negative),
-        "rpn_box": masked_mean(smooth_l1(errors, _RPN_BETA), positive | negative),
+        "rpn_box": masked_mean(smooth_l1(errors, beta), positive | negative),
     }
 
 
@@ -96,8 +97,12 @@ def sample_rois(
     per_image: int,
     person_fraction: float,
     background_iou: float,
+    stricter: float = 0.0,
 ) -> Rois:
-    """Samples from the proposals [N, P, 4] that are `proposed` and from the true boxes."""
+    """Samples from the proposals [N, P, 4] that are `proposed` and from the true boxes.
+
+    `stricter` is added to the IoU that a person needs, and to that which a background may have.
+    """
 
     def of_image(
         key: jax.Array,
@@ -112,8 +117,8 @@ def sample_rois(
         usable = jnp.pad(jnp.concatenate([proposed, valid]), (0, spare))
         overlap = box_ops.pairwise_iou(boxes, candidates)
         with_people = overlap * valid[:, None]
-        person = usable & (with_people.max(0) >= _PERSON_IOU)
-        background = usable & ((overlap * (valid | ignored)[:, None]).max(0) < background_iou)
+        person = usable & (with_people.max(0) >= _PERSON_IOU + stricter)
+        background = usable & ((overlap * (valid | ignored)[:, None]).max(0) < background_iou + stricter)
         priority = jax.random.uniform(key, person.shape)
         most_people = max(int(per_image * person_fraction), 1)
         person, background = balanced_sample(priority, person, background, per_image, most_people)

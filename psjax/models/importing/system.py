@@ -1,0 +1,58 @@
+"""How a foreign checkpoint is described: its network, its names, and the weights that it never uses."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from psjax.models.model import Model
+from psjax.networks.backbones.pretrained import MisfitError, VariablePath, Weights, dotted_name, filled
+from psjax.networks.norms import Layout
+
+
+@dataclasses.dataclass(frozen=True)
+class System:
+    """One system's checkpoints.
+
+    Attributes:
+        shell: its model without variables.
+        names: the start of a variable's `dotted_name` -> the start of its name in the file. The longest that fits.
+        leftovers: patterns of the names that inference never reads.
+        rearranged: the weights in the shapes that psjax's layers have.
+    """
+
+    name: str
+    shell: Model
+    names: Mapping[str, str]
+    leftovers: tuple[str, ...]
+    rearranged: Callable[[Weights], Weights]
+
+    def model(self, weights: Weights) -> Model:
+        """Raises MisfitError unless every variable has its weight, and every weight is used or a known leftover."""
+        with np.errstate(all="ignore"):  # `filled` refuses what is not finite
+            weights = self.rearranged(weights)
+        used = {name: value for name, value in weights.items() if not re.match("|".join(self.leftovers), name)}
+        return dataclasses.replace(self.shell, variables=filled(_shapes(self.shell.network), used, self._name_of))
+
+    def _name_of(self, path: VariablePath) -> str:
+        name = dotted_name(path)
+        start = max((start for start in self.names if name.startswith(start)), key=len)
+        return self.names[start] + name.removeprefix(start)
+
+
+def weight(weights: Weights, name: str, *shape: int) -> np.ndarray:
+    """A weight that must have this shape, in which -1 is any size above 0."""
+    if name not in weights:
+        raise MisfitError(f"the file has no {name}")
+    found = weights[name].shape
+    if len(found) != len(shape) or any(not a or b not in (a, -1) for a, b in zip(found, shape, strict=True)):
+        raise MisfitError(f"{name} should have shape {shape}, and the file has {found}")
+    return weights[name]
+
+
+def _shapes(network: Any) -> dict[str, Any]:
+    images, layout = np.zeros((1, 64, 64, 3), np.uint8), Layout(extents=np.array([[64, 64]]))  # type: ignore[arg-type]
+    return dict(jax.eval_shape(lambda: network.init(jax.random.key(0), images, layout)))
