@@ -25,4 +25,5 @@ def get_config() -> ConfigDict:
     config.detector.update(train_candidates=256, train_proposals=64, test_candidates=256, test_proposals=32)
     config.detector.update(rois_per_image=32, person_fraction=0.5, background_iou=0.4, roi_size=(8, 4))
     config.identity.embedding_size = 128
+    config.domain.loss_weight = 1.0  # each of its 53 sequences is seen only 80 times
     return config

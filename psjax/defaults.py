@@ -113,8 +113,9 @@ def generalise() -> ConfigDict:
             "norm": "guided",  # Eq. 5; or instance, or none
             "separation": True,  # Eq. 6
             "separate_background": False,  # use every sampled RoI in Eq. 6, not only people
-            "scale": 40.0,  # 1 / tau_dom, as in the authors' code. With the paper's 1, the loss stays at chance
-            "momentum": 2 / 3,  # w_dom
+            # With the paper's 1 and 2 / 3, which the variant `printed` has, the loss stays at chance.
+            "scale": 40.0,  # 1 / tau_dom, as in the authors' code
+            "momentum": 0.98,  # w_dom, for each RoI, so that a row is of many people and not only the last
             "loss_weight": 0.1,
         },
     }

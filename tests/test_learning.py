@@ -32,24 +32,24 @@ def final_terms(stage, config, learner, batches):
 def scenes(rng):
     """Three cameras with their own light, each showing one of four people. BRISQUE goes by the person."""
     people, corners = rng.integers(4, size=3), rng.integers(4, 20, (3, 2))
-    images = rng.integers(20, size=(3, 64, 48, 3)) + LIGHT[:, None, None]
+    images = rng.integers(20, size=(3, 64, 48, 3))
     for image, person, (x, y) in zip(images, people, corners, strict=True):
         image[y : y + 36, x : x + 16] = CLOTHES[person]
     boxes = np.hstack([corners, np.add(corners, [16, 36])])[:, None].astype(np.float32)
-    batch = {"images": images.astype(np.uint8), "sizes": np.tile([64, 48], (3, 1)), "sequences": np.arange(3)}
+    batch = {"images": (images * 0.6 + LIGHT[:, None, None]).astype(np.uint8), "sizes": np.tile([64, 48], (3, 1)), "sequences": np.arange(3)}
     batch |= {"boxes": boxes, "valid": np.ones((3, 1), bool), "ignored": np.zeros((3, 1), bool)}
     return batch | {"identities": people[:, None], "brisque": np.where(people % 2, 120.0, 5.0)[:, None]}
 
 
 def test_every_term_of_the_first_paper_learns_with_the_default_weights(rng):
     options = {"detector__rois_per_image": 8, "detector__anchor_sizes": 24, "detector__small_scales": False}
-    config = tiny_config("search", steps=300, backbone__width=8, **options, **ADAM)
+    config = tiny_config("search", steps=200, backbone__width=8, **options, **ADAM)
     origin = RECIPES[config.recipe].starting_point(config)
     labelled = [
         PreparedScene(None, (64, 48), np.zeros((4, 4)), np.arange(4), None, np.zeros((0, 4)), i) for i in range(3)
     ]
     stage = LabelledScenes(config, origin[0], labelled)
-    terms = final_terms(stage, config, stage.start(origin), (scenes(rng) for _ in range(300)))
+    terms = final_terms(stage, config, stage.start(origin), (scenes(rng) for _ in range(200)))
     variance = np.exp(-np.array([120, 5]) / 200).var()
     guessing = {"rpn_class": math.log(2), "class": math.log(2), "identity": math.log(4), "domain": 0.1 * math.log(3)}
     guessing |= {"fidelity": 10 * variance, "confidence": 0.25**2 + variance, "separation": 1}

@@ -21,7 +21,7 @@ from psjax.runs import checkpoints
 from tests.helpers import assert_trees_equal, train_arguments
 
 TWO_MORE_STEPS = {
-    "search": {"steps": 8, "domain__scale": 1},
+    "search": {"steps": 8, "domain__scale": 1, "domain__momentum": 2 / 3},
     "adapt": {"adapt__epochs": 3},
     "reid": {"adapt__epochs": 3},
 }

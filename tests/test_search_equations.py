@@ -122,7 +122,7 @@ def test_the_signs_of_health_count_only_people(head_case):
     nearest = (outputs.embeddings[:2] @ np.vstack([tables["identities"], tables["queue"]]).T).argmax(1)
     expected = {
         "identity_accuracy": np.mean(nearest == [1, 0]),
-        "domain_accuracy": np.mean((outputs.domain_features[:3] @ tables["domains"].T).argmax(1) == 1),
+        "domain_accuracy": np.mean((outputs.domain_features[:3] @ np.array(tables["domains"]).T).argmax(1) == 1),
         "mean_embedding": np.linalg.norm(outputs.embeddings[:3].mean(0)),
         "fidelity_spread": outputs.fidelity[:3].std(),
     }

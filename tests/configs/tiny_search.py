@@ -12,4 +12,5 @@ def get_config():
     config.detector.update(anchor_sizes=(20, 36), train_candidates=32, train_proposals=16, test_candidates=32)
     config.detector.update(test_proposals=8, rois_per_image=16, roi_size=(4, 2))
     config.identity.update(embedding_size=16, centre=True)
+    config.domain.loss_weight = 0.1
     return config

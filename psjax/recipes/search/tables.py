@@ -25,7 +25,7 @@ VARIANTS = {
     "instance_norm": _row(dil="loss", norm="instance"),
     # These combine with any row.
     "no_resize": {"images.halve": 0.0},
-    "printed": {"domain.scale": 1.0},
+    "printed": {"domain.scale": 1.0, "domain.momentum": 2 / 3},
     "released": {
         "data.jta_stride": 20,
         "schedule.warmup_from": 0.001,
