@@ -55,7 +55,7 @@ VARIANTS = {
     "seqnet_fat_dil": _rival(_SEQNET, _FAT, _DIL),
     # These combine with any row.
     "no_resize": {"images.halve": 0.0},
-    "printed": {"domain.scale": 1.0},
+    "printed": {"domain.scale": 1.0, "domain.momentum": 2 / 3},
     "released": {
         "data.jta_stride": 20,
         "schedule.warmup_from": 0.001,
