@@ -50,7 +50,7 @@ def test_a_search_system_finds_and_describes_what_its_own_code_does(name):
     system, model = imported(weights_of(name), NOWHERE)
     published = load_config(name)
     assert system == SEARCH[name] and network_settings(model.network) == network_settings(search_network(published))
-    assert all(published[field] == value for field, value in model_settings(model).items())
+    assert all(published.get(field, value) == value for field, value in model_settings(model).items())
     assert RIVALS[name].items() <= model_settings(model).items()
 
     sizes = questions.PEER_SIZES

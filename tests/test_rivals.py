@@ -61,7 +61,7 @@ def test_hoims_confidence_losses_gradient_and_queues_are_its_own_codes():
 
     def total(features):
         logits = TableConfidence(30.0).apply({"score_tables": scoring}, [], features, Layout())
-        terms, tables = head_losses("hoim", TABLES, features, logits)
+        terms, tables = head_losses("hoim", jax.device_put(TABLES), features, logits)
         return terms["class"] + terms["identity"], terms | tables | {"confidence": jax.nn.softmax(logits)[:, 1]}
 
     gradient, ours = jax.jit(jax.grad(total, has_aux=True))(ROIS["features"])
@@ -84,7 +84,7 @@ def test_oimnets_table_update_is_its_own_codes():
 
 
 def test_protonorm_is_its_own_codes_whatever_the_padding():
-    labels, x = np.append(ROIS["labels"], [0, -2]), np.vstack([ROIS["features"], np.full((2, 8), 9)])
+    labels, x = np.append(ROIS["labels"], [0, -2]), np.vstack([ROIS["features"], np.full((2, 8), 9, np.float32)])
     layout = Layout(train=True, valid=np.arange(26) < 24, classes=objective.roi_classes(labels.clip(-1), labels > -2))
     norm = Norm(NormKind("prototype"), use_bias=False, use_scale=False)
     outputs, updated = jax.jit(lambda: norm.apply(norm.init(jax.random.key(0), x, layout), x, layout, mutable=True))()

@@ -62,14 +62,15 @@ def training_parts(folder):
         scores, detection, identity = loss(features, [labels])
         (detection + identity).backward()
     yield from {"hoim/confidence": scores[:, 1], "hoim/class": detection, "hoim/identity": identity}.items()
-    yield "hoim/gradient", features.grad
+    yield "hoim/gradient", features.grad.clone()
     yield from ((f"hoim/{names[name]}", table) for name, table in loss.state_dict().items() if name in names)
     with checkout(folder / "OIMNetPlus") as load:
         loss, modules = (
             with_tables(load("losses.oim").LOIMLoss(8, 3, 6, 0.5, 30.0, 0.1).float()),
             load("models.custom_modules"),
         )
-        identity = loss(features, [labels], torch.tensor(rois["ious"]).float())
+        ious = torch.tensor(rois["ious"].clip(0.7)).float()  # its network raises them before it calls the loss
+        identity = loss(features, [labels], ious)
         identity.backward()
         norm = torch.nn.Sequential(modules.PrototypeNorm1d(8))
         modules.register_targets_for_pn(norm, labels)
