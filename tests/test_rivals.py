@@ -20,10 +20,11 @@ from psjax.networks.search.transformer import exchange_tokens
 from psjax.recipes.config_files import load_config
 from psjax.recipes.domains import with_domains
 from psjax.recipes.health import without_signs
+from psjax.recipes.identity import IdentityLoss
 from psjax.recipes.search import objective
 from psjax.recipes.search.classifiers import classifier_loss
 from psjax.recipes.search.generalise import LabelledScenes
-from psjax.recipes.search.hoim import scoring_by_own_tables
+from psjax.recipes.search.hoim import scoring_by_own_tables, with_queues
 from psjax.recipes.search.settings import search_network
 from psjax.recipes.search.targets import sample_rois
 from psjax.runs.spec import from_spec, to_spec
@@ -74,6 +75,14 @@ def test_hoims_confidence_losses_gradient_and_queues_are_its_own_codes():
         np.testing.assert_allclose(ours[f"{name}_importance"], importance[order], rtol=1e-5)
         np.testing.assert_allclose(ours[name], ANSWERS[f"hoim/{name}"][order], atol=1e-6)
         assert not np.allclose(np.sort(ours[name], 0), np.sort(TABLES[name], 0))
+
+
+def test_hoims_backgrounds_never_outnumber_its_people():
+    def rows(identities, has_unlabelled):
+        tables = with_queues(IdentityLoss(30.0, 0.5, 50).empty_tables(identities, 4, has_unlabelled), 50)
+        return len(tables["background"]), len(tables["background_importance"])
+
+    assert [rows(7, False), rows(7, True), rows(70, False)] == [(7, 7), (50, 50), (50, 50)]
 
 
 def test_oimnets_table_update_is_its_own_codes():

@@ -16,9 +16,14 @@ _DECAY = 0.99  # of every slot's importance, in a step
 
 
 def with_queues(tables: Variables, size: int) -> Variables:
-    """An identity loss's empty tables with a queue of backgrounds. Slots have an importance in place of an age."""
+    """An identity loss's empty tables with a queue of backgrounds. Slots have an importance in place of an age.
+
+    Backgrounds get no more rows than people have: with few identities, their number alone would win the softmax.
+    """
+    size = min(size, sum(len(tables[name]) for name in ("identities", "queue") if name in tables))
     tables = tables | {"background": np.zeros((size, tables["identities"].shape[1]), np.float32)}
-    tables |= {f"{name}_importance": np.zeros(size, np.float32) for name in ("queue", "background") if name in tables}
+    queues = (name for name in ("queue", "background") if name in tables)
+    tables |= {f"{name}_importance": np.zeros(len(tables[name]), np.float32) for name in queues}
     return {name: table for name, table in tables.items() if name != "queue_head"}
 
 
