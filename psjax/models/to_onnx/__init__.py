@@ -1,0 +1,6 @@
+"""A JAX function as ONNX. It needs the `onnx` extra."""
+
+import os
+
+# Unless this is set before it loads, ONNX Runtime stores an identifier of the machine and reports its use to its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
