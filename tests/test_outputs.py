@@ -19,7 +19,7 @@ from tests.helpers import train_arguments
         ("lobby.mp4", "lobby.mp4", "End the name in .jax"),
         ("train.json", "train", "train.json exists"),
         ("m.jax", "m.jax", "m.jax exists"),
-        ("notes.txt", "m.onnx", "not .onnx"),
+        ("notes.txt", "m.tflite", "not .tflite"),
     ],
 )
 def test_an_export_is_refused_before_the_run_is_opened(tmp_path, capsys, theirs, out, message):

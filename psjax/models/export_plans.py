@@ -11,10 +11,14 @@ from input_pipeline.demo import figures
 from input_pipeline.demo.cameras import STYLES, Camera
 from input_pipeline.errors import InputError
 from input_pipeline.media.images import resize_crop, resize_scene, scene_size
+from psjax.models.detector import PeopleDetector, _people_in_slots
+from psjax.models.detector_settings import Size
 from psjax.models.model import Model
 from psjax.models.reid import ReidModel, embed_crops
 from psjax.models.search import SCORE_THRESHOLD, SearchModel, detect_padded, embed_boxes, trunk_features
+from psjax.models.tiling import canvas_for
 from psjax.models.two_step import TwoStepModel
+from psjax.ops import devices
 
 
 class Plan(NamedTuple):
@@ -22,6 +26,9 @@ class Plan(NamedTuple):
     example: tuple[np.ndarray, ...]
     difference: Callable[[dict[str, np.ndarray]], float]  # from what the model gives for the example
     manual: dict[str, Any]
+
+    def with_notes(self, notes: dict[str, str]) -> "Plan":
+        return self._replace(manual=notes | self.manual)
 
 
 def _test_picture() -> np.ndarray:
@@ -40,26 +47,72 @@ def plan(model: Model, batch: int, portrait: bool) -> Plan:
 @plan.register
 def _two_step_plan(model: TwoStepModel, batch: int, portrait: bool) -> Plan:
     """The detector's tiles have no fixed shape, so this is the second step alone."""
-    second = plan(model.for_crops(), batch, portrait)
-    return second._replace(manual={"note": "This describes crops. The run's detector is not in it."} | second.manual)
+    second = describer_plan(model.for_crops(), batch)
+    return second.with_notes({"note": "This describes crops. The run's detector is not in it."})
 
 
 @plan.register
 def _reid_plan(model: ReidModel, batch: int, portrait: bool) -> Plan:
-    crops = np.stack(
-        [resize_crop(_test_picture()[60:180, 40 + i % 200 :][:, :60], model.crop_size) for i in range(batch)]
-    )
+    return describer_plan(model, batch)
+
+
+def describer_plan(model: ReidModel, batch: int | None) -> Plan:
+    """Without a batch, the manual promises any number of crops."""
+    picture, (height, width), count = _test_picture(), model.crop_size, batch or "N"
+    lefts = (40 + 90 * np.arange(batch or 3)) % 250
+    crops = np.stack([resize_crop(picture[60:180, left : left + 60], model.crop_size) for left in lefts])
     return Plan(
         lambda crops: {"embeddings": embed_crops(model.network, 0, model.variables, crops)[-1]},
         (crops,),
         lambda outputs: float(np.abs(outputs["embeddings"] - model.embed(crops)).max()),
         {
-            "preprocessing": "Resize each RGB crop to {height}x{width} (height x width), bicubic with antialiasing. "
-            "The artefact standardises the pixels itself.".format(**model.preprocessing),
-            "inputs": {"crops": f"uint8 {list(crops.shape)}"},
-            "outputs": {"embeddings": f"float32 [{batch}, {model.embedding_size}], unit vectors"},
+            "preprocessing": "Cut each person's box out of the RGB image, rounded outwards to whole pixels. Resize it "
+            f"to {height}x{width} (height x width) whatever its shape, bicubic with antialiasing, as Pillow's BICUBIC "
+            "does. The artefact standardises the pixels itself.",
+            "inputs": {"crops": f"uint8 [{count}, {height}, {width}, 3]"},
+            "outputs": {"embeddings": f"float32 [{count}, {model.embedding_size}], unit vectors"},
+            "postprocessing": "The dot product of two embeddings is their likeness.",
         },
     )
+
+
+def detector_plan(detector: PeopleDetector, frame_size: Size) -> Plan:
+    """One pass, on the canvas that the detector would choose for such frames."""
+    network, settings = detector.network, detector.settings
+    height, width = canvas_for(frame_size, settings)
+    size = np.ceil(np.multiply((height, width), 0.85)).astype(np.int32)  # so that the padding is checked too
+    canvas = np.zeros((height, width, 3), np.uint8)
+    canvas[: size[0], : size[1]] = resize_scene(_test_picture(), (size[0], size[1]))
+
+    def outputs_of(one_pass: Callable[..., Any], canvas: Any, size: Any) -> dict[str, jax.Array]:
+        boxes, scores, _ = one_pass(network, settings.person_class, detector.variables, canvas, size)
+        return {"boxes": boxes, "scores": scores}
+
+    def difference(outputs: dict[str, np.ndarray]) -> float:
+        expected = jax.device_get(outputs_of(devices.compiled(_people_in_slots), canvas, size))
+        return float(np.max([np.abs(outputs[name] - value).max() for name, value in expected.items()]))
+
+    manual = {
+        "preprocessing": f"Scale the RGB image by min({height} / height, {width} / width), rounding each side to the "
+        "nearest, bilinear with antialiasing, as Pillow's BILINEAR does. Put it at the top left of the canvas. "
+        "The artefact standardises the pixels itself.",
+        "inputs": {
+            "canvas": f"uint8 {list(canvas.shape)}",
+            "size": "int32 [2], the scaled image's height and width",
+        },
+        "outputs": {
+            "boxes": f"float32 [{network.slots}, 4], x1, y1, x2, y2 as fractions of the image's width and height",
+            "scores": f"float32 [{network.slots}], the chance that each box is a person, in no order",
+        },
+        "postprocessing": f"Keep the boxes that score {SCORE_THRESHOLD} or more, clipped to the image. Going from the "
+        f"best down, drop each whose IoU with a kept one is above {settings.same_person_iou}. Then drop parts: a box "
+        f"that shares more than {settings.part_share} of the smaller one's area with a better box that scores "
+        f"{settings.confident} or more, and is either larger than that box, or under {settings.part_height} of its "
+        f"height and over {settings.part_width} of its width.",
+        "limits": "This is one pass over a whole frame. Where people are many or small, psjax also searches tiles of "
+        "the frame, and finds more.",
+    }
+    return Plan(functools.partial(outputs_of, _people_in_slots), (canvas, size), difference, manual)
 
 
 @plan.register

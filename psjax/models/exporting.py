@@ -1,53 +1,162 @@
-"""A model as a `jax.export` artefact, with its weights inside and its preprocessing stated beside it."""
+"""A model as a `jax.export` artefact or as ONNX, with its weights inside and its preprocessing stated beside it."""
 
+import contextlib
 import json
+import logging
 import mimetypes
 import os
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 from jax import export
 
 from input_pipeline.errors import InputError
-from psjax.models.export_plans import plan
-from psjax.models.loading import load
+from psjax.models.detector_settings import Size
+from psjax.models.export_cameras import OF_NO_CAMERA, at_camera, camera_files
+from psjax.models.export_plans import Plan, describer_plan, detector_plan, plan
+from psjax.models.loading import kind_of, load
+from psjax.models.search import SearchModel
+from psjax.models.two_step import TwoStepModel
 from psjax.runs.outputs import EXPORT, EXPORT_MANUAL, check_output, output_file
 
 FORMAT_VERSION = 1
 _PLATFORMS = ("cpu", "cuda")
 _OTHER_MODEL_FORMATS = {
-    *(".onnx", ".ort", ".pt", ".pth", ".pt2", ".torchscript", ".tflite", ".pb", ".h5", ".keras", ".engine", ".plan"),
+    *(".ort", ".pt", ".pth", ".pt2", ".torchscript", ".tflite", ".pb", ".h5", ".keras", ".engine", ".plan"),
     *(".trt", ".mlmodel", ".mlpackage", ".safetensors", ".ckpt", ".gguf", ".npz", ".npy", ".pkl", ".msgpack"),
 }
-_TOLERANCE = 2e-3  # of scores and embeddings; boxes get a hundred times that, in pixels
+_TOLERANCE = 2e-3  # of scores and embeddings; a search network's boxes get a hundred times that, in pixels
+_FULL_HD = (1080, 1920)
+
+log = logging.getLogger(__name__)
+
+
+class _Artefact(NamedTuple):
+    content: bytes
+    manual: dict[str, Any]
+    difference: float  # from the model
 
 
 def export_run(
-    run: str | os.PathLike[str], out: str | os.PathLike[str], batch: int = 1, portrait: bool = False
-) -> Path:
-    """Writes the artefact to `out` once it has reproduced the model, and returns the path of its description.
+    run: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    batch: int | None = None,
+    portrait: bool = False,
+    *,
+    camera: str | os.PathLike[str] | None = None,
+    frame_size: Size | None = None,
+    detector: bool = True,
+) -> list[Path]:
+    """Writes artefacts once all have reproduced the model, and returns their paths. PATH.json describes each.
 
     Args:
+        out: a name that ends in .onnx chooses ONNX. A two-step model's detector then goes to NAME.detector.onnx.
         batch: the number of crops that a re-ID artefact takes, or of query boxes that a search artefact takes.
-        portrait: make a search artefact for upright frames.
+            By default it is 1, and for ONNX any number.
+        portrait: make a search artefact, or a detector, for upright frames.
+        camera: a video or folder, whose statistics the artefact gets.
+        frame_size: the height and width of the frames that an ONNX detector is for. By default, full HD.
+        detector: false leaves the ONNX detector out.
     """
     path = Path(out).expanduser()
-    if batch < 1:
+    as_onnx, detector_path = _is_onnx(path), path.parent / f"{path.stem}.detector{path.suffix}"
+    if batch is not None and batch < 1:
         raise InputError(f"Export needs a batch of 1 or more, not {batch}.")
+    if frame_size and (portrait or min(frame_size) < 1):
+        raise InputError("Give either --portrait, or a --frame-size whose sides are 1 or more.")
+    _check_names(path)
+    kind = kind_of(run)
+    if as_onnx:
+        _check_onnx(run, kind)
+    if detector := detector and as_onnx and kind == TwoStepModel.kind:
+        _check_names(detector_path)
+    elif frame_size:
+        raise InputError("--frame-size is for a two-step run's ONNX detector, and this export has none. Leave it out.")
+    footage = Path(camera).expanduser() if camera is not None else None
+    files = camera_files(footage) if footage else []
+
+    model, notes = load(run, dtype="float32"), {}
+    if footage:
+        model, notes["statistics"] = at_camera(model, footage, files)
+    elif model.per_camera:
+        notes["statistics"] = OF_NO_CAMERA
+    if as_onnx:
+        if detector:
+            notes["note"] = f"This describes crops. {detector_path.name} finds the people to crop."
+        artefacts = {path: _onnx(describer_plan(model.for_crops(), batch).with_notes(notes), batch or "N")}
+    else:
+        artefacts = {path: _jax(plan(model, batch or 1, portrait).with_notes(notes))}
+    if detector and isinstance(model, TwoStepModel):
+        first_step = detector_plan(model.detector, frame_size or (_FULL_HD[::-1] if portrait else _FULL_HD))
+        artefacts[detector_path] = _onnx(first_step.with_notes({"note": f"This finds people for {path.name}."}))
+    _write(run, artefacts)
+    if "statistics" in notes:
+        log.info("%s", notes["statistics"])
+    return list(artefacts)
+
+
+def manual_of(path: Path) -> Path:
+    return path.parent / f"{path.name}.json"
+
+
+def _is_onnx(path: Path) -> bool:
+    """A name that promises any format but psjax's two is refused."""
+    if path.suffix.lower() == ".onnx":
+        return True
     named_type = mimetypes.guess_type(path.name)[0]
     if path.suffix.lower() in _OTHER_MODEL_FORMATS or named_type not in (None, "application/octet-stream"):
-        raise InputError(f"{path}: psjax writes a jax.export artefact, not {path.suffix}. End the name in .jax.")
+        raise InputError(
+            f"{path}: psjax writes a jax.export artefact or ONNX, not {path.suffix}. End the name in .jax or .onnx."
+        )
+    return False
+
+
+def _check_names(path: Path) -> None:
     check_output(path, EXPORT)
-    check_output(description := path.with_name(path.name + ".json"), EXPORT_MANUAL)
-    function, example, difference_of, manual = plan(load(run, dtype="float32"), batch, portrait)
-    serialised = export.export(jax.jit(function), platforms=_PLATFORMS)(*example).serialize()
-    serialised += EXPORT.stamp.encode()  # a flatbuffer's reader never looks past its end
-    difference = difference_of(jax.device_get(export.deserialize(serialised).call(*example)))
-    if not difference <= _TOLERANCE:
-        raise InputError(f"The export of {run} differs from the model by {difference:.2g}, so nothing was written.")
-    header = {"about": EXPORT_MANUAL.stamp, "format_version": FORMAT_VERSION, "jax": jax.__version__}
-    manual = header | {"platforms": _PLATFORMS} | manual | {"largest_difference_from_model": difference}
-    with output_file(path, EXPORT) as artefact, output_file(description, EXPORT_MANUAL) as file:
-        artefact.write(serialised)
-        file.write(json.dumps(manual, indent=2).encode() + b"\n")
-    return description
+    check_output(manual_of(path), EXPORT_MANUAL)
+
+
+def _check_onnx(run: str | os.PathLike[str], kind: str) -> None:
+    if kind == SearchModel.kind:
+        raise InputError(
+            f"{run} is a one-step search network, whose proposals, NMS and RoIAlign psjax cannot write as ONNX. "
+            "End the name in .jax. ONNX is for re-ID runs, two-step runs and ready."
+        )
+    if missing := [name for name in ("onnx", "onnxruntime") if find_spec(name) is None]:
+        raise InputError(
+            f"Writing ONNX needs {' and '.join(missing)}. Install psjax with its onnx extra, "
+            "or run: pip install onnx onnxruntime"
+        )
+
+
+def _jax(plan: Plan) -> _Artefact:
+    content = export.export(jax.jit(plan.function), platforms=_PLATFORMS)(*plan.example).serialize()
+    content += EXPORT.stamp.encode()  # a flatbuffer's reader never looks past its end
+    difference = plan.difference(jax.device_get(export.deserialize(content).call(*plan.example)))
+    return _Artefact(bytes(content), {"jax": jax.__version__, "platforms": _PLATFORMS} | plan.manual, difference)
+
+
+def _onnx(plan: Plan, batch: int | str | None = None) -> _Artefact:
+    from psjax.models.to_onnx import files
+
+    inputs = dict(zip(plan.manual["inputs"], plan.example, strict=True))
+    content = files.serialised(plan.function, inputs, EXPORT.stamp, batch)
+    with jax.default_matmul_precision("highest"):  # a GPU's default is coarser than float32
+        difference = plan.difference(files.outputs_of(content, inputs))
+    return _Artefact(content, files.VERSIONS | plan.manual, difference)
+
+
+def _write(run: str | os.PathLike[str], artefacts: dict[Path, _Artefact]) -> None:
+    header = {"about": EXPORT_MANUAL.stamp, "format_version": FORMAT_VERSION}
+    for path, (_, _, difference) in artefacts.items():
+        if not difference <= _TOLERANCE:
+            raise InputError(
+                f"{path} would differ from the model of {run} by {difference:.2g}, so nothing was written."
+            )
+    with contextlib.ExitStack() as files:
+        for path, (content, manual, difference) in artefacts.items():
+            text = json.dumps(header | manual | {"largest_difference_from_model": difference}, indent=2)
+            files.enter_context(output_file(manual_of(path), EXPORT_MANUAL)).write(text.encode() + b"\n")
+            files.enter_context(output_file(path, EXPORT)).write(content)
