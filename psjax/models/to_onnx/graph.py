@@ -95,7 +95,7 @@ class Graph:
             for old, new in pairs
             if (places := [value.axes.index(axis) for axis in old if axis in value.axes])
         )
-        old, new = ([axis for run in runs for axis in run[side]] for side in (1, 2))
+        old, new = [axis for _, run, _ in runs for axis in run], [axis for _, _, run in runs for axis in run]
         name, sizes = self.whole(value, old), [shape[axis] for axis in new]
         if sizes != [value.shape[axis] for axis in old]:
             name = self.node("Reshape", name, self.integers(sizes))

@@ -90,6 +90,13 @@ def _stack(graph: Graph, shape: Shape, *parts: Value, axis: int) -> Value:
     return _concatenate(graph, shape, *layers, dimension=axis) if len(layers) > 1 else layers[0]
 
 
+def unstack(graph: Graph, shape: Shape, x: Value, axis: int) -> list[Value]:
+    """The one primitive with several results, each of this shape."""
+    layer = (*shape[:axis], 1, *shape[axis:])
+    ranges = (([i] * len(layer), [i + 1] * len(layer)) for i in range(x.shape[axis]))  # only `axis` is cut
+    return [graph.reshaped(_slice(graph, layer, x, start, limit, None), shape) for start, limit in ranges]
+
+
 def _tile(graph: Graph, shape: Shape, x: Value, reps: tuple[int, ...]) -> Value:
     return Value.plain(graph.node("Tile", graph.whole(x), graph.integers(reps)), shape)
 

@@ -49,7 +49,8 @@ def _follow(graph: Graph, traced: Any, arguments: Sequence[Value]) -> list[Value
         values[variable] = primitives.constant(graph, array, variable.aval.dtype)
 
     def read(atom: Any) -> Value:
-        return primitives.constant(graph, atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+        dtype = atom.aval.dtype
+        return primitives.constant(graph, atom.val, dtype) if isinstance(atom, Literal) else values[atom]
 
     steps, _ = _needed(jaxpr.eqns, set(map(id, jaxpr.outvars)), lambda s: (map(id, _operands(s)), map(id, s.outvars)))
     for step in steps:
@@ -68,6 +69,8 @@ def _results(graph: Graph, step: Any, operands: list[Value]) -> list[Value]:
         return _follow(graph, step.params["branches"][platforms.index(None)], operands)
     if name == "jit" and step.params["name"] == "max_pool":
         return [primitives.max_pool(graph, shape, *operands)]
+    if name == "unstack":
+        return primitives.unstack(graph, shape, operands[0], step.params["axis"])
     if name in _CALLS:
         return _follow(graph, step.params[_CALLS[name]], operands)
     if name in _IDENTITIES:
