@@ -79,7 +79,7 @@ class PeopleDetector:
         resized = np.asarray(Image.fromarray(image).resize(size[::-1], Image.Resampling.BILINEAR))
         padded = np.pad(resized, ((0, canvas[0] - size[0]), (0, canvas[1] - size[1]), (0, 0)))
         boxes, scores, filled = jax.device_get(
-            devices.compiled(_people_in_slots)(
+            devices.compiled(people_in_slots)(
                 self.network, self.settings.person_class, self._variables_on(device), padded, np.array(size, np.int32)
             )
         )
@@ -92,7 +92,7 @@ class PeopleDetector:
             return self._placed[device]
 
 
-def _people_in_slots(
+def people_in_slots(
     network: Detr, person_class: int, variables: Any, image: jax.Array, size: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Boxes [S, 4] as fractions of the image, the chance [S] that each is a person, and the share of slots in use."""

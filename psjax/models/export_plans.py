@@ -11,7 +11,7 @@ from input_pipeline.demo import figures
 from input_pipeline.demo.cameras import STYLES, Camera
 from input_pipeline.errors import InputError
 from input_pipeline.media.images import resize_crop, resize_scene, scene_size
-from psjax.models.detector import PeopleDetector, _people_in_slots
+from psjax.models.detector import PeopleDetector, people_in_slots
 from psjax.models.detector_settings import Size
 from psjax.models.model import Model
 from psjax.models.reid import ReidModel, embed_crops
@@ -89,7 +89,7 @@ def detector_plan(detector: PeopleDetector, frame_size: Size) -> Plan:
         return {"boxes": boxes, "scores": scores}
 
     def difference(outputs: dict[str, np.ndarray]) -> float:
-        expected = jax.device_get(outputs_of(devices.compiled(_people_in_slots), canvas, size))
+        expected = jax.device_get(outputs_of(devices.compiled(people_in_slots), canvas, size))
         return float(np.max([np.abs(outputs[name] - value).max() for name, value in expected.items()]))
 
     manual = {
@@ -112,7 +112,7 @@ def detector_plan(detector: PeopleDetector, frame_size: Size) -> Plan:
         "limits": "This is one pass over a whole frame. Where people are many or small, psjax also searches tiles of "
         "the frame, and finds more.",
     }
-    return Plan(functools.partial(outputs_of, _people_in_slots), (canvas, size), difference, manual)
+    return Plan(functools.partial(outputs_of, people_in_slots), (canvas, size), difference, manual)
 
 
 @plan.register
