@@ -61,6 +61,8 @@ def test_a_search_system_finds_and_describes_what_its_own_code_does(name):
     np.testing.assert_allclose(found.scores, ANSWERS[f"{name}/scores"], atol=2e-4)
     searched = found.embeddings * (found.scores[:, None] if model.score_weighting else 1)
     np.testing.assert_allclose(searched, expected / (2**0.5 if name == "coat" else 1), atol=1e-4)
+    if name == "seqnet":  # whose second stage takes only what can reach the threshold
+        np.testing.assert_allclose(model.detect(FRAME, found.scores[2]).boxes, found.boxes[:3], atol=1e-3)
     np.testing.assert_allclose(model.embed(FRAME, [questions.PEER_QUERY]), unit(ANSWERS[f"{name}/query"]), atol=1e-5)
 
 

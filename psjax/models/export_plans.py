@@ -1,5 +1,6 @@
 """What each kind of model exports: a function of fixed shapes, an example, and its manual."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -118,6 +119,8 @@ def detector_plan(detector: PeopleDetector, frame_size: Size) -> Plan:
 @plan.register
 def _search_plan(model: SearchModel, queries: int, portrait: bool) -> Plan:
     limits = model.preprocessing["min_size"], model.preprocessing["max_size"]
+    # A canvas holds whole numbers, so the artefact is compared with the model on the same rounded pixels.
+    model = dataclasses.replace(model, preprocessing={"min_size": limits[0], "max_size": limits[1]})
     picture = _test_picture().swapaxes(0, 1) if portrait else _test_picture()
     image = resize_scene(picture, scene_size(picture.shape[0], picture.shape[1], *limits))
     canvas = np.zeros((*(limits[::-1] if portrait else limits), 3), np.uint8)
@@ -159,7 +162,7 @@ def _search_plan(model: SearchModel, queries: int, portrait: bool) -> Plan:
         "outputs": {
             "valid": f"bool [{count}]; keep the valid rows that score {SCORE_THRESHOLD} or more",
             "boxes": f"float32 [{count}, 4]",
-            "scores": f"float32 [{count}]",
+            "scores": f"float32 [{count}]" + "; a search multiplies each cosine by it" * model.score_weighting,
             "fidelity": f"float32 [{count}]",
             "embeddings": f"float32 [{count}, {size}], unit vectors",
             "query_embeddings": f"float32 [{queries}, {size}], unit vectors",
