@@ -79,7 +79,7 @@ def training(theirs: Any, run: Path, frames: np.ndarray, sizes: dict[str, int]) 
 
     def step() -> float:
         targets = [{"boxes": tensor(own), "labels": tensor(names)} for own, names in zip(boxes, labels, strict=True)]
-        loss = sum(theirs.train()(pixels, targets).values())
+        loss: Any = sum(theirs.train()(pixels, targets).values())
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(trained, config.optimiser.clip_norm)

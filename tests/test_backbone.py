@@ -73,7 +73,7 @@ def test_weights_that_do_not_fit_are_refused(rng, depth, width):
 def test_a_pth_backbone_fills_every_layer_4_and_its_pixels_are_never_guessed(rng, tmp_path):
     images, reference = np.zeros((1, 64, 64, 3), np.uint8), NumpyResNet(rng)
     reference(images, 18, 4)
-    bare = {name: value for name, value in reference.weights.items() if not name.startswith("fc.")}
+    bare = {name: value.astype(np.float32) for name, value in reference.weights.items() if not name.startswith("fc.")}
     moco = {f"module.encoder_{half}.{name}": value * (half == "q") for name, value in bare.items() for half in "qk"}
     torchvisions = write_weights(tmp_path / "tv.pth", bare | {"fc.bias": np.zeros(1000)})
     assert_trees_equal(read_weights(str(torchvisions), 18), bare | {"fc.bias": np.zeros(1000)})

@@ -106,13 +106,13 @@ def test_a_rival_is_the_same_system_in_its_own_config_and_as_a_row_that_keeps_a_
     assert changed <= {*RIVAL_FIELDS, *FIRST_FIELDS, "identity.momentum", "identity.adaptive_weighting"}
 
 
-def test_compare_tells_the_rivals_apart_and_takes_no_unpublished_mix_for_a_row(tmp_path):
+def test_compare_tells_the_rivals_apart_and_gives_an_unpublished_mix_no_figure(tmp_path):
     rows = [*RIVALS, "proposed", "baseline", "seqnet_fat_dil", "seqnet_fat"]
     for row in rows:
         write_config(tmp_path / f"my_{row}", load_config(f"mot_small:{row}").to_dict())
         (tmp_path / f"my_{row}/metrics.json").write_text(json.dumps({"prw:x": {"mAP": 1}}))
     compared = compare([tmp_path / f"my_{row}" for row in rows])
-    assert [row.name for row in compared] == [*rows[:-2], "my_seqnet_fat_dil", "my_seqnet_fat"]
+    assert [row.name for row in compared] == rows
     figures = [row.paper.get("prw:x", {}).get("mAP") for row in compared]
     assert figures == [12.2, 14.1, 19.2, 19.8, 22.6, 25.5, 20.9, None, None]
 

@@ -58,8 +58,10 @@ class SearchModel(Model):
         for _, alike in itertools.groupby(inputs, lambda each: each.canvas.shape):
             while group := list(itertools.islice(alike, count)):
                 filled = group + group[:1] * (count - len(group))
-                batch = self._split((np.stack([i.canvas for i in filled]), np.stack([i.size for i in filled])))
-                found = jax.device_get(self._detect(*batch, threshold, branch))
+                canvases, sizes = self._split(
+                    (np.stack([i.canvas for i in filled]), np.stack([i.size for i in filled]))
+                )
+                found = jax.device_get(self._detect(canvases, sizes, threshold, branch))
                 for i, each in enumerate(group):
                     boxes, _ = clip_boxes(found.boxes[i] / each.scale, *each.original_size)
                     fields = (boxes, found.scores[i], found.embeddings[i], found.fidelity[i])

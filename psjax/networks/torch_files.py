@@ -143,7 +143,7 @@ def _unpickler(storages: dict[str, _Storage]) -> PlainUnpickler:
         if kind != "storage" or not isinstance(dtype, Global) or view is not None:
             raise Refusal("it holds objects other than tensors")
         found = _Storage(_key(key), _TYPES[dtype.name], *_counts((count,)))
-        if storages.setdefault(key, found) != found:
+        if storages.setdefault(found.key, found) != found:
             raise ValueError("it describes one storage in two ways")
         return found
 

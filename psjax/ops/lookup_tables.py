@@ -30,7 +30,7 @@ def update_table(
     same_row = (rows[:, None] == rows) & mask[:, None] & mask
     previous = jnp.where(jnp.tril(same_row, -1), position, -1).max(1)
     stored = table[jnp.where(mask, rows, 0)]
-    keep = momentum if isinstance(momentum, float | int) else momentum[:, None]
+    keep = jnp.asarray(momentum)[..., None]
     increments = (1 - keep) * jnp.asarray(weights)[..., None] * features
 
     def advance(_: jax.Array, written: jax.Array) -> jax.Array:

@@ -53,9 +53,10 @@ def seeded_weights(shapes):
 
 
 def peer_weights(shapes):
-    """`seeded_weights`, with boxes that move a little, and fast-reid's pixel statistics in their real range."""
+    """`seeded_weights`, with boxes that move a little, scores short of 1, and pixel statistics in fast-reid's range."""
     weights = seeded_weights(shapes)
     weights |= {name: value / 8 for name, value in weights.items() if re.search(r"bbox_pred(\.0)?\.weight", name)}
+    weights |= {name: 1e3 * value for name, value in weights.items() if name.endswith("rescaler.running_var")}
     return weights | {name: 60 + 5 * weights[name] for name in ("pixel_mean", "pixel_std") if name in weights}
 
 

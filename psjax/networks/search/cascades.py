@@ -5,8 +5,6 @@ from psjax.networks.search import heads
 from psjax.networks.search.stage import RoiStage
 from psjax.networks.search.transformer import PatchTransformer
 
-CASCADES = ("single", "seqnet", "coat")  # by their number of stages
-
 _LAST_NMS_IOU = 0.5
 
 

@@ -18,6 +18,8 @@ from psjax.networks.norms import Layout
 from psjax.networks.search.rpn import AnchorPredictions, RegionProposalNetwork
 from psjax.networks.search.stage import RoiOutputs, RoiStage
 
+CASCADES = ("single", "seqnet", "coat")  # by their number of stages
+
 
 class Rois(NamedTuple):
     """Sampled boxes, each with leading axes [N, R]. An RoI is a person, background, or padding."""
@@ -61,6 +63,10 @@ class SearchNetwork(nn.Module):
     @property
     def embedding_size(self) -> int:
         return sum(stage.embedder.features for stage in self.stages if stage.embedder is not None)
+
+    @property
+    def cascade(self) -> str:
+        return CASCADES[len(self.stages) - 1]
 
     @nn.nowrap
     def with_fusion(self, fusion: Fusion | None) -> "SearchNetwork":

@@ -36,13 +36,13 @@ def identity_shaping(confidence: jax.Array, labelled: jax.Array, person: jax.Arr
 def updated_queues(tables: Variables, features: jax.Array, unlabelled: jax.Array, background: jax.Array) -> Variables:
     """A feature [R, E] is important if it resembles the tables that it must be told from more than its own queue."""
     features = jax.lax.stop_gradient(features)
-    best = {
+    best: dict[str, jax.Array] = {
         name: jnp.einsum("re,qe->rq", features, tables[name], precision="highest").max(1)
         for name in ("identities", "queue", "background")
         if name in tables
     }
     to_people = jnp.maximum(best["identities"], best.get("queue", -1))
-    new = {}
+    new: Variables = {}
     for name, rival, mask in (("queue", best["identities"], unlabelled), ("background", to_people, background)):
         if name in tables:
             importance = jnp.where(mask, rival / (best[name] + 1e-12), -jnp.inf)

@@ -92,7 +92,7 @@ def search_loss(
 
     The terms of a stage before the last have its name in front.
     """
-    detector, plan = config.detector, _STAGES[config.detector.cascade]
+    detector, plan = config.detector, _STAGES[network.cascade]
     anchor_key, *roi_keys = jax.random.split(key, 1 + len(network.stages))
     layout = Layout(train=True, domains=domains, extents=batch["sizes"], key=jax.random.fold_in(key, len(plan) + 1))
 
@@ -132,7 +132,8 @@ def head_losses(
     config: ConfigDict, stage: RoiStage, tables: Variables, outputs: RoiOutputs, rois: Rois, truth: Batch
 ) -> tuple[Losses, Variables]:
     """A stage's terms on R RoIs, from its tables as they were, and the tables after those RoIs."""
-    switches, person, terms = config.fidelity, rois.person, {}
+    switches, person = config.fidelity, rois.person
+    terms: Losses = {}
     rated = truth["brisque"] != NO_BRISQUE
     fidelity = jnp.where(rated, losses.fidelity_target(truth["brisque"], switches.temperature), 1)
     if outputs.fidelity is not None:

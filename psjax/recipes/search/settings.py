@@ -9,9 +9,9 @@ from psjax.models.centre import has_centre
 from psjax.models.model import Model
 from psjax.networks.norms import NormKind
 from psjax.networks.search import heads
-from psjax.networks.search.cascades import CASCADES, cascade
+from psjax.networks.search.cascades import cascade
 from psjax.networks.search.domain_invariance import DomainEncoder, DomainSeparation
-from psjax.networks.search.network import SearchNetwork
+from psjax.networks.search.network import CASCADES, SearchNetwork
 from psjax.networks.search.rpn import RegionProposalNetwork
 from psjax.networks.search.stage import RoiStage
 from psjax.recipes.checks import require
@@ -91,7 +91,7 @@ def network_settings(network: SearchNetwork) -> dict[str, Any]:
         "detector.anchor_ratios": network.rpn.anchor_ratios,
         "detector.roi_size": stage.roi_size,
         "detector.confidence": _CONFIDENCES[type(stage.confidence)],
-        "detector.cascade": CASCADES[len(network.stages) - 1],
+        "detector.cascade": network.cascade,
         "identity.embedding_size": stage.embedder.features,
         "identity.prototype_norm": isinstance(stage.embedder, heads.StandardisedProjection),
         "fidelity.learned": stage.estimator is not None,

@@ -101,4 +101,9 @@ TABLES = {
     "6": _table("The parts of FAT", "baseline fwdl fgcl fwfu fat fixed_fidelity"),
     "7": _table("The parts of DIL", "baseline domain_loss guided_norm dil"),
     "8": _table("Instance and domain-guided normalisation", "instance_norm guided_norm"),
+    "modules": Table(
+        "FAT and DIL in SeqNet, in no paper",
+        (),
+        dict.fromkeys(("seqnet", "seqnet_fat", "seqnet_dil", "seqnet_fat_dil"), ()),
+    ),
 }
