@@ -11,6 +11,7 @@ Colour = tuple[int, int, int]
 
 BLUE, RED, GREY, WHITE = (30, 110, 255), (230, 40, 40), (120, 120, 120), (255, 255, 255)
 _GAP = 4
+_TAG_COLOURS = (BLUE, RED, (0, 140, 70), (150, 60, 220), (205, 105, 0), (0, 135, 160), (210, 40, 140), (115, 125, 0))
 
 
 def with_boxes(
@@ -24,6 +25,34 @@ def with_boxes(
             corner = (left + 2 * thickness, top + 11 * thickness)
             cv2.putText(drawn, labels[i], corner, cv2.FONT_HERSHEY_SIMPLEX, 0.35 * thickness, WHITE, thickness)
     return drawn
+
+
+def with_tags(image: np.ndarray, boxes: np.ndarray, tags: Sequence[str], hues: Sequence[int]) -> np.ndarray:
+    """A copy with outlines, and a tag on each that can be read on any background. A hue is any whole number."""
+    drawn, colours = image, [_TAG_COLOURS[hue % len(_TAG_COLOURS)] for hue in hues]
+    for box, colour in zip(boxes, colours, strict=True):
+        drawn = with_boxes(drawn, box, colour=colour, thickness=max(round(max(image.shape) / 700), 1))
+    drawn = drawn.copy()
+    for box, tag, colour in zip(boxes, tags, colours, strict=True):
+        draw_tag(drawn, tag, int(box[0]), int(box[1]), colour)
+    return drawn
+
+
+def draw_tag(image: np.ndarray, text: str, left: int, bottom: int, colour: Colour = (0, 0, 0)) -> None:
+    """White text on a patch of colour, kept within the image."""
+    scale = max(max(image.shape) / 2000, 0.4)
+    font = cv2.FONT_HERSHEY_SIMPLEX, scale
+    thickness, margin = max(round(1.6 * scale), 1), round(5 * scale)
+    width, height = (side + 2 * margin for side in cv2.getTextSize(text, *font, thickness)[0])
+    left, bottom = max(min(left, image.shape[1] - width), 0), max(bottom, height)
+    cv2.rectangle(image, (left, bottom - height), (left + width, bottom), colour, cv2.FILLED)
+    cv2.putText(image, text, (left + margin, bottom - margin), *font, WHITE, thickness, cv2.LINE_AA)
+
+
+def shrunk(image: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The image, made to fit if it is larger."""
+    scale = min(height / image.shape[0], width / image.shape[1], 1)
+    return cv2.resize(image, [max(round(side * scale), 1) for side in image.shape[1::-1]], interpolation=cv2.INTER_AREA)
 
 
 def tile(image: np.ndarray, size: tuple[int, int] = (128, 56), frame: Colour = GREY) -> np.ndarray:

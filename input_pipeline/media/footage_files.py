@@ -2,8 +2,10 @@
 
 import dataclasses
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
+from input_pipeline.errors import InputError
 from input_pipeline.media.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, walk
 from input_pipeline.media.images import is_image
 
@@ -31,6 +33,24 @@ def find_footage(source: Path) -> FootageFiles:
             passed_over[file.suffix.lower() or "unsuffixed"] += 1
     messages = {path: f"{path}: {error.strerror}. Make it readable, or remove it." for path, error in errors.items()}
     return FootageFiles(files, passed_over, messages)
+
+
+def find_files(roots: Sequence[Path]) -> tuple[FootageFiles, dict[Path, Path]]:
+    """Each file once, by its real path, and its camera."""
+    cameras: dict[Path, Path] = {}
+    passed_over: Counter[str] = Counter()
+    unreadable: dict[Path, str] = {}
+    for root in roots:
+        found = find_footage(root)
+        if not found.files:
+            others = f", only other files ({by_kind(found.passed_over)})" if found.passed_over else ""
+            cause = f"holds no images or videos{others}" if root.is_dir() else "not found"
+            raise InputError("\n".join([*found.unreadable.values(), f"{root}: {cause}. Check the path."]))
+        for file in found.files:
+            cameras.setdefault(file.resolve(), camera_of(file, root).resolve())
+        passed_over += found.passed_over
+        unreadable |= {path.parent.resolve() / path.name: message for path, message in found.unreadable.items()}
+    return FootageFiles(list(cameras), passed_over, unreadable), cameras
 
 
 def is_video(path: Path) -> bool:

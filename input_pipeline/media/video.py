@@ -11,12 +11,13 @@ import numpy as np
 
 from input_pipeline.errors import InputError
 from input_pipeline.media import decoding, demuxing
-from input_pipeline.media.damage import Damage
+from input_pipeline.media.damage import Damage, clock
 from input_pipeline.media.demuxing import KeyFrame
 from input_pipeline.media.images import MAX_PIXELS
 
 FRAMES_PER_SECOND = 3  # that adapting and indexing take, unless they are given a stride
 _TIME_ROUNDING = 0.001  # seconds: Matroska's unit
+_REORDERING = 2  # seconds by which a packet may come before one that is shown earlier
 
 
 class Frame(NamedTuple):
@@ -113,6 +114,43 @@ class Video:
                     yield number, self._image(picture)
         if left:
             yield from ((frame.number, frame.image) for frame in self.frames(left, max(left)))
+
+    def at(self, seconds: float) -> tuple[float, np.ndarray]:
+        """The time and image of the frame that is nearest to a time: by seeking, or else by one pass."""
+        if self._timing.in_display_order and (sought := self._sought(seconds)):
+            return sought
+        best = None
+        for _, picture in self._pass():
+            if best is None or abs(picture.seconds - seconds) < abs(best.seconds - seconds):
+                best = picture
+            if picture.seconds >= seconds:
+                return best.seconds, self._image(best)
+        assert best is not None
+        self._check_reached(seconds, best.seconds)
+        return best.seconds, self._image(best)
+
+    def _sought(self, seconds: float) -> tuple[float, np.ndarray] | None:
+        key, times = None, []
+        with demuxing.opened(self.path) as stream:
+            for _, packet in demuxing.packets(stream, self._timing, Damage()):
+                if packet.key_serial == packet.serial and 0 < packet.seconds <= seconds:
+                    key, times = packet, []
+                times.append(packet.seconds)
+                if packet.seconds > seconds + _REORDERING:
+                    break
+        if key is None or key.position is None:
+            return None
+        self._check_reached(seconds, max(times))
+        wanted, shift = min(times, key=lambda time: (abs(time - seconds), time)), None
+        for picture in decoding.pictures_from(self.path, self._timing, KeyFrame(0, key.timestamp, key.position)):
+            shift = key.seconds - picture.seconds if shift is None else shift
+            if (late := picture.seconds + shift - wanted) > -_TIME_ROUNDING:
+                return (wanted, self._image(picture)) if late < _TIME_ROUNDING else None
+        return None
+
+    def _check_reached(self, seconds: float, last: float) -> None:
+        if seconds > last + self._timing.interval + 0.1:  # `clock` rounds
+            raise InputError(f"{self.path}: ends at {clock(last)}, before {clock(seconds)}. Choose an earlier time.")
 
     def problem(self) -> str | None:
         """A message on what the latest pass could not read, if there was any such thing."""

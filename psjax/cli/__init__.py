@@ -9,14 +9,22 @@ import importlib
 import keyword
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from psjax.cli.training import parse_overrides
 
 COMMANDS = {
+    "detect": "list and draw the people of an image or a video",
     "index": "detect and store the people in images and videos",
     "adapt": "adapt a run to unlabelled footage or crops",
     "search": "find a person in an index",
-    "inspect": "count what a dataset holds",
+    "people": "group an index's sightings into likely people",
+    "open": "serve a page to browse and search an index",
+    "tracks": "write an index's tracks as MOT, COCO or CSV",
+    "relocate": "find an index's moved footage again",
+    "forget": "remove footage from an index and from the cache",
+    "upgrade": "store an older index in the newest format",
+    "inspect": "count what a dataset or an index holds",
     "evaluate": "score a run on a dataset's test split",
     "score": "score any model's predictions file",
     "separation": "measure a re-ID run's distances between domains and identities",
@@ -24,6 +32,18 @@ COMMANDS = {
     "import": "turn another system's PyTorch checkpoint into a run",
     "export": "write a model as a jax.export artefact or as ONNX",
 }
+
+
+class _Once(argparse.Action):
+    """Stores a value. Of an option that is repeated, argparse would keep the last without a word."""
+
+    given = False
+
+    def __call__(self, parser: Any, options: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        if self.given:
+            raise argparse.ArgumentError(self, "given twice. Keep the one that you mean")
+        self.given = True
+        setattr(options, self.dest, value)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -38,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         own = commands.add_parser(name, help=summary, description=summary)
         if words[:1] == [name]:
             module = importlib.import_module(f"psjax.cli.commands.{name}{'_' * keyword.iskeyword(name)}")
+            own.register("action", None, _Once)
             module.add_arguments(own)
     options, rest = parser.parse_known_args(words)
     if "overrides" in options:

@@ -1,8 +1,11 @@
 """The arguments that several commands take."""
 
 import math
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
+
+from input_pipeline.errors import InputError
+from input_pipeline.media.damage import as_seconds
 
 
 def box(text: str) -> list[float]:
@@ -18,6 +21,19 @@ def count(text: str) -> int:
     return int(text)
 
 
+def port(text: str) -> int:
+    if not 0 < int(text) < 2**16:
+        raise ValueError(text)
+    return int(text)
+
+
+def time(text: str) -> float:
+    try:
+        return as_seconds(text)
+    except InputError as error:
+        raise ArgumentTypeError(str(error)) from error
+
+
 # argparse reports a bad value as "invalid <name> value".
 box.__name__, count.__name__ = "X1,Y1,X2,Y2", "positive whole"
 
@@ -30,6 +46,14 @@ def add_run(parser: ArgumentParser) -> None:
 
 def add_index(parser: ArgumentParser) -> None:
     parser.add_argument("index", type=Path, metavar="INDEX", help="a folder that `psjax index` made")
+
+
+def add_stride(parser: ArgumentParser) -> None:
+    parser.add_argument("--stride", type=count, metavar="N", help="take every N-th frame (default: three a second)")
+
+
+def add_report(parser: ArgumentParser) -> None:
+    parser.add_argument("--report", type=Path, metavar="FILE.html", help="also write a page with pictures")
 
 
 def add_json(parser: ArgumentParser) -> None:

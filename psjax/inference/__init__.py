@@ -1,1 +1,1 @@
-"""Searching footage with a trained run: index, search and report. None of it needs TensorFlow."""
+"""Using a trained run on footage: detect, index, search, people, reports and the page. None of it needs TensorFlow."""

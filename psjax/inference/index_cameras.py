@@ -5,6 +5,7 @@ is to use, its files are embedded again. So the order in which footage is added 
 """
 
 import contextlib
+import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -19,29 +20,24 @@ from input_pipeline.media.footage_files import is_video
 from input_pipeline.media.images import read_image
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import progress
-from psjax.inference.index_store import IndexStore, Source, file_version
+from psjax.inference.index_store import IndexStore, Source
 from psjax.models.cameras import MIN_PEOPLE, pooled_statistics, statistics_to_use, telling_frames
 from psjax.models.model import Model
 from psjax.models.statistics import Measurement
 from psjax.networks.conversion import Variables
 
-_VIEW_SIZE = (24, 16)
+_VIEW_SIZE, _VIEWED = (24, 16), 16  # pixels, and frames
 _SAME_VIEW = 0.8  # correlation
 
 log = logging.getLogger(__name__)
 
 
-def measure_cameras(
-    store: IndexStore, cameras: Mapping[Path, Path], model_for: Callable[[Source], Model]
-) -> dict[Path, Variables]:
+def measure_cameras(store: IndexStore, model_for: Callable[[Source], Model]) -> dict[Path, Variables]:
     """Brings every camera up to date, restarts the files that must be, and returns each file's statistics.
 
     Args:
-        cameras: the camera of each file that is being added.
         model_for: the model that reads a file: for scenes, or for crops.
     """
-    for file, camera in cameras.items():
-        store.set_camera(file, camera)
     sources, records = store.sources_by_camera(), _records(store)
     # Statistics cannot change under embeddings whose footage is gone.
     settled = {camera for camera, own in sources.items() if camera in records and not all(map(_is_at_hand, own))}
@@ -52,8 +48,7 @@ def measure_cameras(
         own = sorted(sources[camera], key=lambda source: natural_key(str(source.path)))
         model = model_for(own[0])
         measurement = model.measure(_noting_views(_images(s for s in own if model_for(s) is model), views))
-        view = np.median(views[:16], 0) if views else np.zeros(0)
-        records[camera] = {"own": measurement.statistics, "people": measurement.people, "view": view}
+        records[camera] = {"own": measurement.statistics, "people": measurement.people, "view": _usual_view(views)}
     for camera, statistics in statistics_to_use(_measurements(records)).items():
         record = records[camera]
         if camera in sources and camera not in settled:
@@ -67,16 +62,26 @@ def measure_cameras(
     return {source.path: _used(records[camera]) for camera, own in sources.items() for source in own}
 
 
-def query_statistics(store: IndexStore, scene: np.ndarray | None) -> Variables:
-    """Those of the camera whose view a scene shows, or else the pooled ones."""
+def camera_showing(store: IndexStore, scene: np.ndarray) -> Path | None:
+    """The measured camera whose view this is, if any."""
+    view = _view(scene)
+    likeness = {camera: _correlation(view, r["view"]) for camera, r in _records(store).items() if r["view"].size}
+    best = max(likeness, key=likeness.__getitem__, default=None)
+    return best if best and likeness[best] >= _SAME_VIEW else None
+
+
+def query_statistics(store: IndexStore, camera: Path | None) -> Variables:
+    """The camera's, or the pooled ones for a picture from nowhere known."""
     records = _records(store)
-    if scene is not None:
-        view = _view(scene)
-        likeness = {camera: _correlation(view, r["view"]) for camera, r in records.items() if r["view"].size}
-        if likeness and likeness[best := max(likeness, key=likeness.__getitem__)] >= _SAME_VIEW:
-            log.info("The query shows the view of %s, and is embedded as from there.", best)
-            return _used(records[best])
-    return pooled_statistics(_measurements(records).values())
+    return _used(records[camera]) if camera in records else pooled_statistics(_measurements(records).values())
+
+
+def renew_view(store: IndexStore, camera: Path, sources: Iterable[Source]) -> None:
+    """Takes a camera's view, which is a tiny picture, from these of its files alone."""
+    if record := _records(store).get(camera):
+        images = itertools.islice(_images(source for source in sources if source.is_at_hand), _VIEWED)
+        record["view"] = _usual_view(list(map(_view, images)))
+        store.set_camera_record(camera, serialization.msgpack_serialize(record))
 
 
 def _records(store: IndexStore) -> dict[Path, dict]:
@@ -92,9 +97,7 @@ def _used(record: dict) -> Variables:
 
 
 def _is_at_hand(source: Source) -> bool:
-    with contextlib.suppress(OSError):
-        return source.first_row is None or file_version(source.path) == source.version
-    return False
+    return source.first_row is None or source.is_at_hand
 
 
 def _images(sources: Iterable[Source]) -> Iterator[np.ndarray]:
@@ -114,6 +117,10 @@ def _noting_views(images: Iterator[np.ndarray], views: list[np.ndarray]) -> Iter
 
 def _view(image: np.ndarray) -> np.ndarray:
     return cv2.resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), _VIEW_SIZE, interpolation=cv2.INTER_AREA).ravel()
+
+
+def _usual_view(views: list[np.ndarray]) -> np.ndarray:
+    return np.median(views[:_VIEWED], 0) if views else np.zeros(0)
 
 
 def _correlation(a: np.ndarray, b: np.ndarray) -> float:

@@ -1,15 +1,20 @@
-"""Claiming, locking and starting the folder of an index, without touching anything that psjax did not write."""
+"""Claiming and starting the folder of an index, without touching anything that psjax did not write."""
 
 import contextlib
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-import filelock
-
 from input_pipeline.errors import InputError
+from psjax.inference.index_lock import locked
 from psjax.inference.index_model import check_same_model, copy_model
-from psjax.inference.index_store import IndexStore, begin_index, create_index, read_header
+from psjax.inference.index_store import (
+    IndexStore,
+    begin_index,
+    create_index,
+    read_header,
+    stamp_as_current,
+)
 from psjax.models.model import Model
 from psjax.runs.outputs import check_folder
 
@@ -33,11 +38,7 @@ def _precedes_header(path: Path) -> bool:
 def opened_for_adding(folder: Path, model: Model, run: str) -> Iterator[IndexStore]:
     """The index in a checked folder, locked, and made first if need be."""
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise InputError(f"Another process is writing {folder}. Wait for it, or choose another --out.") from error
-    with lock:
+    with locked(folder):
         if read_header(folder) is None:
             begin_index(folder, model.embedding_size)
             if (folder / "model").exists():  # an interrupted start's, which may be half made or another model
@@ -45,5 +46,6 @@ def opened_for_adding(folder: Path, model: Model, run: str) -> Iterator[IndexSto
             copy_model(model, run, folder)
             create_index(folder, model.embedding_size)
         check_same_model(model, run, folder)
+        stamp_as_current(folder)
         with IndexStore(folder) as store:
             yield store

@@ -2,14 +2,17 @@
 
     index.json          the format version and the embeddings' size
     model/              a copy of the model that made it, as a run
-    catalogue.sqlite    the source files, what could not be read, where videos can be sought, their tracks, the
-                        cameras' statistics, and the row count
+    catalogue.sqlite    the source files, their digests, what could not be read, where videos can be sought, their
+                        tracks and lengths, their entries in the detection cache, the cameras, and the row count
     rows.G.bin          one ROW per detection
     embeddings.G.bin    one little-endian float32 vector per detection
 
 Rows are appended and then committed, so an interruption loses only what came after the last commit. Rows of a
 changed file are dead until `compact` writes generation G + 1 without them. A reader works on a copy of the
 catalogue and on mapped arrays, so a writer and it never disturb each other.
+
+Format 1 may lack any table but `state` and `sources`. A reader does without, or works out what they would hold; the
+first writer stamps it as format 2, so that no older psjax leaves the newer tables stale.
 """
 
 import contextlib
@@ -18,7 +21,7 @@ import errno
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +32,11 @@ from input_pipeline.media.demuxing import KeyFrame
 from input_pipeline.text import read_json
 from psjax.runs.writing import check_format_version, replacing, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STILL = -1  # the frame of an image
 ROW = np.dtype([("source", "<i4"), ("frame", "<i4"), ("seconds", "<f4"), ("score", "<f4"), ("box", "<f4", 4)])
+
+PathLike = str | os.PathLike[str]
 
 _COPY_ROWS = 65536
 _SCHEMA = """
@@ -49,7 +54,11 @@ CREATE TABLE IF NOT EXISTS key_frames (
 CREATE TABLE IF NOT EXISTS tracks (source INTEGER PRIMARY KEY, tracks BLOB);
 CREATE TABLE IF NOT EXISTS file_cameras (path BLOB PRIMARY KEY, camera BLOB);
 CREATE TABLE IF NOT EXISTS cameras (camera BLOB PRIMARY KEY, record BLOB);
+CREATE TABLE IF NOT EXISTS digests (source INTEGER PRIMARY KEY, digest BLOB);
+CREATE TABLE IF NOT EXISTS lengths (source INTEGER PRIMARY KEY, seconds REAL);
+CREATE TABLE IF NOT EXISTS cached_frames (source INTEGER, key TEXT, PRIMARY KEY (source, key)) WITHOUT ROWID;
 """
+_BY_SOURCE = ("stretches", "key_frames", "tracks", "digests", "lengths", "cached_frames")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -65,6 +74,14 @@ class Source:
     complete: bool
     first_row: int | None
     end_row: int | None
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether the file is still there as it was indexed."""
+        try:
+            return file_version(self.path) == self.version
+        except OSError:
+            return False
 
 
 def file_version(path: Path) -> str:
@@ -91,6 +108,11 @@ def read_header(folder: Path) -> dict[str, Any] | None:
     header = read_json(folder / "index.json")
     check_format_version(header, FORMAT_VERSION, folder / "index.json")
     return None if header.get("unfinished") else header
+
+
+def stamp_as_current(folder: Path) -> None:
+    if (header := require_header(folder))["format_version"] < FORMAT_VERSION:
+        write_json(folder / "index.json", _header(header["embedding_size"]))
 
 
 def require_header(folder: Path) -> dict[str, Any]:
@@ -128,7 +150,8 @@ class IndexStore:
         self.folder = folder
         self._types = {"rows": ROW, "embeddings": np.dtype(("<f4", require_header(folder)["embedding_size"]))}
         self._pending: dict[str, list[bytes]] = {name: [] for name in self._types}
-        self._catalogue, self._writing, self._generation = sqlite3.connect(":memory:"), False, -1
+        self._catalogue = sqlite3.connect(":memory:", check_same_thread=False)  # the page's threads share a reader
+        self._writing, self._generation = False, -1
         self._mapped: tuple[np.ndarray, np.ndarray] | None = None
         while self._mapped is None:
             tried = self._generation
@@ -169,7 +192,41 @@ class IndexStore:
             raise self._damaged(self._file(name).name) from error
 
     def source(self, source_id: int) -> Source:
-        return self._sources("id = ?", source_id)[0]
+        if found := self._sources("id = ?", source_id):
+            return found[0]
+        raise InputError(f"{self.folder} has no file number {source_id}.")
+
+    def sources(self) -> list[Source]:
+        return self._sources("NOT dead")
+
+    def videos(self) -> list[Source]:
+        """Those of which any frame is indexed."""
+        return self._sources("next_frame > 0 AND NOT dead")
+
+    def sources_without_digest(self) -> list[Source]:
+        return self._sources("NOT dead AND id NOT IN (SELECT source FROM digests)")
+
+    def digest(self, source: int) -> bytes | None:
+        """Of the file's content, by which it is known again elsewhere."""
+        found = self._catalogue.execute("SELECT digest FROM digests WHERE source = ?", (source,)).fetchone()
+        return found and found[0]
+
+    def set_digest(self, source: int, digest: bytes) -> None:
+        self._writable().execute("REPLACE INTO digests VALUES (?, ?)", (source, digest))
+
+    def length(self, source: Source) -> float:
+        """The time of a video's last indexed frame; in format 1, of the last that has anyone."""
+        if found := self._catalogue.execute("SELECT seconds FROM lengths WHERE source = ?", (source.id,)).fetchone():
+            return found[0]
+        rows = self.arrays()[0][source.first_row or 0 : source.end_row or 0]
+        return float(rows["seconds"][rows["source"] == source.id].max(initial=0))
+
+    def cached_frames(self, source: int) -> list[str]:
+        """The detection cache's keys of the frames of this file, and of its earlier versions."""
+        return [key for (key,) in self._catalogue.execute("SELECT key FROM cached_frames WHERE source = ?", (source,))]
+
+    def note_cached_frame(self, source: int, key: str) -> None:
+        self._writable().execute("INSERT OR IGNORE INTO cached_frames VALUES (?, ?)", (source, key))
 
     def find(self, path: Path) -> Source | None:
         return next(iter(self._sources("path = ? AND NOT dead", os.fsencode(path))), None)
@@ -215,6 +272,17 @@ class IndexStore:
             "INSERT OR IGNORE INTO file_cameras VALUES (?, ?)", tuple(map(os.fsencode, (file, camera)))
         )
 
+    def source_cameras(self) -> dict[int, bytes]:
+        """Each file's camera, as the bytes of its path. Where none was noted, a video itself or a still's folder."""
+        found = self._catalogue.execute(
+            "SELECT id, path, camera, next_frame FROM sources LEFT JOIN file_cameras USING (path) WHERE NOT dead"
+        )
+        separator = os.fsencode(os.sep)
+        return {
+            number: camera or (path if frames else path.rpartition(separator)[0])
+            for number, path, camera, frames in found
+        }
+
     def sources_by_camera(self) -> dict[Path, list[Source]]:
         cameras, result = dict(self._catalogue.execute("SELECT path, camera FROM file_cameras")), defaultdict(list)
         for source in self._sources("NOT dead AND path IN (SELECT path FROM file_cameras)"):
@@ -226,6 +294,19 @@ class IndexStore:
 
     def set_camera_record(self, camera: Path, record: bytes) -> None:
         self._writable().execute("REPLACE INTO cameras VALUES (?, ?)", (os.fsencode(camera), record))
+
+    def move_camera(self, old: Path, new: Path) -> None:
+        for table in ("file_cameras", "cameras"):
+            self._writable().execute(
+                f"UPDATE {table} SET camera = ? WHERE camera = ?", (os.fsencode(new), os.fsencode(old))
+            )
+
+    def move_source(self, source: Source, path: Path, version: str) -> None:
+        old, new, problem = os.fsencode(source.path), os.fsencode(path), self.problems().get(source.path, "")
+        self._writable().execute("UPDATE sources SET path = ?, version = ? WHERE id = ?", (new, version, source.id))
+        self._writable().execute("UPDATE OR REPLACE file_cameras SET path = ? WHERE path = ?", (new, old))
+        self.set_problem(source.path, None)
+        self.set_problem(path, problem.replace(str(source.path), str(path)))
 
     def note_place(self, source: int, stretch: int, key: KeyFrame | None) -> None:
         """The stretch of a video's frame, and the key frame before it."""
@@ -248,6 +329,10 @@ class IndexStore:
         cursor = self._writable().execute(
             "INSERT INTO sources (path, version, stride) VALUES (?, ?, ?)", (os.fsencode(path), version, stride)
         )
+        self._catalogue.execute(
+            "UPDATE OR IGNORE cached_frames SET source = ? WHERE source IN (SELECT id FROM sources WHERE path = ?)",
+            (cursor.lastrowid, os.fsencode(path)),
+        )
         return self.source(cursor.lastrowid or 0)
 
     def append(
@@ -269,6 +354,8 @@ class IndexStore:
             "first_row = coalesce(first_row, ?), end_row = ? WHERE id = ?",
             (frame + 1, frame == STILL, self.size, self.size + len(rows), source),
         )
+        if frame != STILL:
+            self._catalogue.execute("REPLACE INTO lengths VALUES (?, ?)", (source, float(seconds)))
         self.size += len(rows)
 
     def finish(self, source: int) -> None:
@@ -298,7 +385,7 @@ class IndexStore:
                     for start in range(0, len(array), _COPY_ROWS):
                         file.write(array[start : start + _COPY_ROWS][alive[start : start + _COPY_ROWS]].tobytes())
             moved = np.concatenate([[0], np.cumsum(alive)]).tolist()
-            for table in ("stretches", "key_frames", "tracks"):
+            for table in _BY_SOURCE:
                 self._catalogue.execute(f"DELETE FROM {table} WHERE source IN (SELECT id FROM sources WHERE dead)")
             self._catalogue.execute("DELETE FROM sources WHERE dead")
             spans = [
@@ -310,6 +397,15 @@ class IndexStore:
         for name in self._types:
             for old in set(self.folder.glob(f"{name}.*.bin")) - {self._file(name)}:
                 old.unlink()
+
+    def erase(self, paths: Iterable[Path]) -> None:
+        """Removes the files, and the cameras that have no other, from every byte of the index."""
+        for path in paths:
+            self.forget(path)
+            self._catalogue.execute("DELETE FROM file_cameras WHERE path = ?", (os.fsencode(path),))
+        self._writable().execute("DELETE FROM cameras WHERE camera NOT IN (SELECT camera FROM file_cameras)")
+        self.compact()
+        self._catalogue.execute("VACUUM")  # SQLite keeps what was deleted in its free pages
 
     def _writable(self) -> sqlite3.Connection:
         """The first change, by the one process that holds the lock, moves from the copy to the file."""

@@ -16,21 +16,22 @@ from tqdm import tqdm
 
 from input_pipeline.errors import InputError
 from input_pipeline.media.demuxing import KeyFrame
-from input_pipeline.media.footage_files import FootageFiles, by_kind, camera_of, find_footage, is_video
+from input_pipeline.media.footage_files import find_files, is_video
 from input_pipeline.media.images import read_image
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import ordered_map, prefetched, progress
 from psjax.inference.index_cameras import measure_cameras
 from psjax.inference.index_folder import check_index_folder, opened_for_adding
-from psjax.inference.index_store import STILL, IndexStore, Source, explaining_failed_writes, file_version
+from psjax.inference.index_store import STILL, IndexStore, PathLike, Source, explaining_failed_writes, file_version
+from psjax.inference.moving import follow_moves, store_missing_digests
 from psjax.inference.sightings import store_missing_tracks
+from psjax.models.detection_cache import frame_key
 from psjax.models.loading import load
 from psjax.models.model import Model
 from psjax.models.ready import for_scenes
+from psjax.models.two_step import TwoStepModel
 
 _SECONDS_BETWEEN_COMMITS = 2
-
-PathLike = str | os.PathLike[str]
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ class IndexSummary:
     detections: int = 0  # in the whole index
     failures: list[str] = dataclasses.field(default_factory=list)  # a message for each file or folder not wholly read
     passed_over: Counter[str] = dataclasses.field(default_factory=Counter)  # files that are no footage, by ending
+    moved: int = 0  # files that were indexed at another place; they count as unchanged too
 
 
 class _Frame(NamedTuple):
@@ -77,7 +79,7 @@ def build_index(
     if images not in (None, "scenes", "crops"):
         raise InputError(f"Images are taken for 'scenes' or for 'crops', not {images!r}.")
     roots, folder = [Path(source).expanduser() for source in sources], Path(out).expanduser()
-    footage, cameras = _find_files(roots)
+    footage, cameras = find_files(roots)
     check_index_folder(folder)
     model, summary = load(run), IndexSummary(passed_over=footage.passed_over)
     as_scenes = model.finds_people if images is None else images == "scenes"
@@ -89,14 +91,17 @@ def build_index(
         return describer if describer and source.stride and not is_video(source.path) else model
 
     with explaining_failed_writes(folder), opened_for_adding(folder, model, os.fspath(run)) as store:
+        summary.moved = follow_moves(store, cameras)
         _drop_stale_problems(store, roots)
         for path, message in footage.unreadable.items():
             _fail(store, summary, path, message)
         image_stride = 0 if describer and as_scenes else 1
         files = dict.fromkeys(_readable(store, footage.files, stride, image_stride, summary))
+        for file in files:
+            store.set_camera(file, cameras[file])
         store.commit()  # so that a search knows at once what is still to come
         begun = set(store.unfinished_sources())
-        statistics = measure_cameras(store, cameras, model_for) if model.per_camera else {}
+        statistics = measure_cameras(store, model_for) if model.per_camera else {}
         store.commit()
         work = [source for source in store.unfinished_sources() if source.path in files or source not in begun]
         problems, waiting = store.problems(), {source.path for source in work}
@@ -112,6 +117,7 @@ def build_index(
                 alike = list(group)
                 _add(store, model_for(alike[0]).with_statistics(statistics.get(alike[0].path, {})), alike, summary, bar)
         store_missing_tracks(store)
+        store_missing_digests(store)
         store.compact()
         summary.detections = store.size
     return summary
@@ -126,31 +132,13 @@ def _add(store: IndexStore, model: Model, work: Sequence[Source], summary: Index
         except KeyboardInterrupt:
             store.commit()
             raise
-        _store(store, chunk, iter(found), summary)
+        _store(store, chunk, iter(found), summary, cached=isinstance(model, TwoStepModel))
         bar.update(len(found))
         if not chunk or time.monotonic() - last_commit > _SECONDS_BETWEEN_COMMITS:
             store.commit()
             last_commit = time.monotonic()
         if not chunk:
             return
-
-
-def _find_files(roots: Sequence[Path]) -> tuple[FootageFiles, dict[Path, Path]]:
-    """Each file once, by its real path, and its camera."""
-    cameras: dict[Path, Path] = {}
-    passed_over: Counter[str] = Counter()
-    unreadable: dict[Path, str] = {}
-    for root in roots:
-        found = find_footage(root)
-        if not found.files:
-            others = f", only other files ({by_kind(found.passed_over)})" if found.passed_over else ""
-            cause = f"holds no images or videos{others}" if root.is_dir() else "not found"
-            raise InputError("\n".join([*found.unreadable.values(), f"{root}: {cause}. Check the path."]))
-        for file in found.files:
-            cameras.setdefault(file.resolve(), camera_of(file, root).resolve())
-        passed_over += found.passed_over
-        unreadable |= {path.parent.resolve() / path.name: message for path, message in found.unreadable.items()}
-    return FootageFiles(list(cameras), passed_over, unreadable), cameras
 
 
 def _drop_stale_problems(store: IndexStore, roots: Sequence[Path]) -> None:
@@ -228,7 +216,11 @@ def _describe(model: Model, frames: Sequence[_Frame]) -> Iterator[tuple[np.ndarr
 
 
 def _store(
-    store: IndexStore, chunk: Sequence[_Frame | _End], found: Iterator[tuple[np.ndarray, ...]], summary: IndexSummary
+    store: IndexStore,
+    chunk: Sequence[_Frame | _End],
+    found: Iterator[tuple[np.ndarray, ...]],
+    summary: IndexSummary,
+    cached: bool,
 ) -> None:
     for event in chunk:
         source = event.source
@@ -237,6 +229,8 @@ def _store(
             store.append(source.id, event.number, event.seconds, boxes, scores, embeddings)
             if event.number != STILL:
                 store.note_place(source.id, event.stretch, event.key_frame if len(boxes) else None)
+            if cached:
+                store.note_cached_frame(source.id, frame_key(event.image))
             summary.frames += 1
             continue
         if event.finished:

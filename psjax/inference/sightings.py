@@ -1,11 +1,116 @@
-"""A video's sightings: the tracks of its rows."""
+"""An index's sightings: each track of a video, and each person of a still.
 
+Axes: N rows, S sightings, E features.
+"""
+
+import functools
 import itertools
+import re
 
 import numpy as np
+from scipy import sparse
 
+from input_pipeline.boxes import nested
+from input_pipeline.errors import InputError
 from psjax.clustering.tracks import PATIENCE, Tracker
-from psjax.inference.index_store import IndexStore, Source
+from psjax.inference.index_store import STILL, IndexStore, Source
+
+_MOST_SHARED = 0.3  # of the smaller box. Two that share more may be one person, found twice
+_ID = re.compile(r"s([0-9]{1,9})t([0-9]{1,9})")
+
+
+class Sightings:
+    """A table of them, in the order of their files and tracks.
+
+    Attributes:
+        rows, embeddings: the index's, [N] and [N, E].
+        of_row: [N], each row's sighting, or -1 for a row of a file that has been replaced.
+        sources, tracks, counts: [S], each one's file, its number there, and its detections.
+        starts, ends: [S], in seconds; NaN for a still.
+    """
+
+    def __init__(self, store: IndexStore) -> None:
+        self.rows, self.embeddings = store.arrays()
+        sources, frames = np.array(self.rows["source"], np.int64), self.rows["frame"]
+        firsts = np.flatnonzero(np.diff(sources, prepend=-1) | np.diff(frames, prepend=0))
+        sizes = np.diff(firsts, append=len(sources))
+        self._frame_starts, self._frame_sizes = firsts.repeat(sizes), sizes.repeat(sizes)  # of each row's frame
+        tracks = np.arange(len(sources)) - self._frame_starts
+        for video in store.videos():
+            tracks[rows_of(video, self.rows)] = tracks_of(store, video)
+        alive = np.flatnonzero(~np.isin(sources, [source.id for source in store.dead_sources()]))
+        keys = (sources << 32 | tracks)[alive]
+        self._members = alive[np.argsort(keys, kind="stable")]
+        self._keys, self.counts = np.unique(keys, return_counts=True)
+        self._bounds = np.append(0, np.cumsum(self.counts))
+        self.sources, self.tracks = self._keys >> 32, self._keys & (2**32 - 1)
+        self.of_row = np.full(len(sources), -1)
+        self.of_row[self._members] = np.arange(len(self)).repeat(self.counts)
+        first, last = self.rows[self._members[self._bounds[:-1]]], self.rows[self._members[self._bounds[1:] - 1]]
+        self.starts, self.ends = (np.where(end["frame"] == STILL, np.nan, end["seconds"]) for end in (first, last))
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def members(self, sighting: int) -> np.ndarray:
+        """Its rows, in the order of time."""
+        return self._members[self._bounds[sighting] : self._bounds[sighting + 1]]
+
+    def id_of(self, sighting: int) -> str:
+        """It holds until the file is indexed anew, and is never given to another."""
+        return f"s{self.sources[sighting]}t{self.tracks[sighting]}"
+
+    def with_id(self, name: str) -> int:
+        if match := _ID.fullmatch(name):
+            key = int(match[1]) << 32 | int(match[2])
+            if (place := int(np.searchsorted(self._keys, key))) < len(self) and self._keys[place] == key:
+                return place
+        raise InputError(f"The index has no sighting {name}. Take an id, such as s1t0, from a new search or `people`.")
+
+    @functools.cached_property
+    def looks(self) -> np.ndarray:
+        """[S, E], the unit mean of each one's embeddings, weighted by their scores."""
+        looks = self._weights @ self.embeddings
+        looks /= np.maximum(np.sqrt(np.einsum("se,se->s", looks, looks)), 1e-12)[:, None]
+        return looks
+
+    @functools.cached_property
+    def scores(self) -> np.ndarray:
+        """[S], the mean of each one's detection scores."""
+        return (self._weights.sum(1) / self.counts).astype(np.float32)
+
+    @functools.cached_property
+    def surest_rows(self) -> np.ndarray:
+        """[S], each one's detection with the best score."""
+        order = np.lexsort((-self._weights.data, self.of_row[self._members]))
+        return self._members[order[self._bounds[:-1]]]
+
+    @functools.cached_property
+    def _weights(self) -> sparse.csr_array:
+        parts = self.rows["score"][self._members], self._members, self._bounds
+        return sparse.csr_array(parts, shape=(len(self), len(self.rows)))
+
+    @functools.cached_property
+    def side_by_side(self) -> sparse.csr_array:
+        """[S, S], true for two that some frame shows apart from each other, and so are different people."""
+        result, rows = sparse.csr_array((len(self), len(self)), dtype=bool), np.flatnonzero(self.of_row >= 0)
+        later = self._frame_starts + self._frame_sizes - np.arange(len(self.rows)) - 1  # rows, in each one's frame
+        for step in range(1, later.max(initial=0) + 1):
+            rows = rows[later[rows] >= step]
+            first, second = (self.of_row[each] for each in self._apart(rows, rows + step))
+            result += sparse.csr_array((np.ones(len(first), bool), (first, second)), shape=result.shape)
+        return (result + result.T).tocsr()
+
+    def some_neighbours(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Up to `count` random pairs of rows that are side by side in one frame."""
+        rows = np.flatnonzero((self.of_row >= 0) & (self._frame_sizes > 1))
+        rows = np.sort(rng.choice(rows, count)) if len(rows) else rows
+        starts, sizes = self._frame_starts[rows], self._frame_sizes[rows]
+        return self._apart(rows, starts + (rows - starts + rng.integers(1, sizes)) % sizes)
+
+    def _apart(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        apart = ~nested(self.rows["box"][first], self.rows["box"][second], _MOST_SHARED)
+        return first[apart], second[apart]
 
 
 def rows_of(source: Source, rows: np.ndarray) -> np.ndarray:

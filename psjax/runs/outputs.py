@@ -6,6 +6,7 @@ header that psjax writes there first.
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -33,6 +34,7 @@ class FileKind(NamedTuple):
 
 PICTURE = FileKind("picture", (".png", ".jpg", ".jpeg"))
 REPORT = FileKind("report", (".html", ".htm"))
+VIDEO = FileKind("video", (".mp4",))
 PREDICTIONS = FileKind("predictions", (".npz",))
 EXPORT = FileKind("export")
 EXPORT_MANUAL = FileKind("description of an export", (".json",))
@@ -60,6 +62,18 @@ def output_file(path: Path, kind: FileKind) -> Iterator[IO[bytes]]:
 def write_picture(path: Path, image: np.ndarray) -> None:
     with output_file(path, PICTURE) as file:
         file.write(encode(image, path.suffix.lower(), comment=PICTURE.stamp))
+
+
+@contextlib.contextmanager
+def new_folder(folder: Path, option: str) -> Iterator[Path]:
+    """A draft whose files appear in `folder` once all are whole. Users correct them, so none is ever replaced."""
+    if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty, so it is left alone. Choose a new or empty folder for {option}.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as draft:
+        yield Path(draft)
+        for entry in list(Path(draft).iterdir()):
+            entry.rename(folder / entry.name)
 
 
 def check_folder(folder: Path, header: str, fields: Sequence[str], contents: Sequence[str], option: str) -> None:

@@ -13,9 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_run(parser)
     parser.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help="an image, a video or a folder")
     parser.add_argument("--out", required=True, type=Path, metavar="INDEX", help="a new folder, or an index to add to")
-    parser.add_argument(
-        "--stride", type=arguments.count, metavar="N", help="take every N-th frame (default: three a second)"
-    )
+    arguments.add_stride(parser)
     parser.add_argument("--images", choices=("scenes", "crops"), help="what stills are (default: crops to a re-ID run)")
 
 
@@ -28,6 +26,10 @@ def run(options: Namespace) -> int:
         f"Indexed {summary.indexed:,} files ({summary.frames:,} frames); {summary.unchanged:,} unchanged, "
         f"{len(summary.failures):,} failed in whole or part. The index holds {summary.detections:,} detections."
     )
+    if summary.moved:
+        print(
+            f"Of the unchanged files, {summary.moved:,} were indexed at another place, and are now known by this one."
+        )
     if summary.passed_over:
         print(printable(f"Passed over as neither image nor video: {by_kind(summary.passed_over)}."))
     return SOME_FILES_FAILED if summary.failures else 0

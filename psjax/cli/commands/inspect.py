@@ -7,6 +7,7 @@ from pathlib import Path
 
 from input_pipeline import inspection
 from input_pipeline.datasets import Dataset
+from input_pipeline.errors import InputError
 from input_pipeline.text import printable
 from psjax.cli import arguments
 from psjax.runs.outputs import PICTURE, check_output, write_picture
@@ -15,13 +16,28 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("dataset", metavar="DATASET", help="KIND:PATH")
+    parser.add_argument("dataset", metavar="DATASET_OR_INDEX", help="KIND:PATH, or an index's folder")
     parser.add_argument("--draw", type=Path, metavar="FILE.png", help="save a picture of samples")
     parser.add_argument("--samples", type=arguments.count, default=9, metavar="N", help="how many to draw (default 9)")
     arguments.add_json(parser)
 
 
 def run(options: Namespace) -> None:
+    is_index = (Path(options.dataset).expanduser() / "index.json").is_file()
+    (_inspect_index if is_index else _inspect_dataset)(options)
+
+
+def _inspect_index(options: Namespace) -> None:
+    from psjax.inference.describing import describe
+    from psjax.inference.presenting import description_text
+
+    if options.draw:
+        raise InputError("--draw is for datasets. To see an index, use `psjax people --report` or `psjax open`.")
+    description = describe(options.dataset)
+    print(json.dumps(description, default=vars) if options.json else description_text(description))
+
+
+def _inspect_dataset(options: Namespace) -> None:
     dataset = Dataset.parse(options.dataset)
     if options.draw:
         check_output(options.draw, PICTURE)

@@ -1,0 +1,130 @@
+"""Scores an index against labels that hold across cameras: its sightings, its people, searches, and absent people.
+
+python -m benchmarks.following INDEX LABELS.json
+
+LABELS.json is COCO with `person_id`, `camera` and marked queries. Its images are frames of the indexed videos, which
+are named after their cameras. Only some frames need labels; a sighting with no labelled detection cannot be judged.
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from input_pipeline.boxes import iou
+from input_pipeline.media.images import cut_out, read_image
+from input_pipeline.media.video import Video
+from psjax.inference.index_store import IndexStore, create_index
+from psjax.inference.opened_index import Index
+from psjax.inference.queries import embedded
+from psjax.inference.searching import search
+
+_SAME_BOX = 0.5  # IoU
+_LARGEST, _TOP = 12, 10
+
+
+def _box(annotation: dict[str, Any]) -> np.ndarray:
+    x, y, width, height = annotation["bbox"]
+    return np.array([x, y, x + width, y + height], float)
+
+
+def count_votes(index: Index, labels: dict[str, Any], root: Path, names: list[str]) -> np.ndarray:
+    """[sightings, people]: how many of each one's detections lie on each person's labelled boxes."""
+    rows, votes = index.sightings.rows, np.zeros((len(index.sightings), len(names)), int)
+    for video in index.store.videos():
+        frames = np.stack([frame.image[::4, ::4].astype(np.int16) for frame in Video(video.path).sampled(1)])
+        for image in (image for image in labels["images"] if image["camera"] == video.path.stem):
+            frame = np.abs(frames - read_image(root / image["file_name"])[::4, ::4]).mean((1, 2, 3)).argmin()
+            own = np.flatnonzero((rows["source"] == video.id) & (rows["frame"] == frame))
+            there = [each for each in labels["annotations"] if each["image_id"] == image["id"]]
+            overlaps = iou(rows["box"][own][:, None], np.array(list(map(_box, there))).reshape(-1, 4))
+            for i, j in zip(*linear_sum_assignment(overlaps, maximize=True), strict=True):
+                votes[index.sightings.of_row[own[i]], names.index(there[j]["person_id"])] += overlaps[i, j] >= _SAME_BOX
+    return votes
+
+
+def with_only(index: Index, kept: np.ndarray, folder: Path) -> Index:
+    """A new index of some sightings, whose bars know nothing of the others."""
+    sightings, rows = index.sightings, index.sightings.rows
+    folder.mkdir()
+    create_index(folder, sightings.embeddings.shape[1])
+    with IndexStore(folder) as store:
+        for video in index.store.videos():
+            source = store.begin_source(video.path, video.version, video.stride).id
+            own = np.flatnonzero((rows["source"] == video.id) & kept[sightings.of_row])
+            for part in np.split(own, np.flatnonzero(np.diff(rows["frame"][own])) + 1):
+                frame, seconds = int(rows["frame"][part[0]]), rows["seconds"][part[0]]
+                store.append(source, frame, seconds, rows["box"][part], rows["score"][part], sightings.embeddings[part])
+            store.set_tracks(source, sightings.tracks[sightings.of_row[own]])
+            store.finish(source)
+        store.commit()
+    return Index(folder)
+
+
+def score_groups(index: Index, votes: np.ndarray) -> None:
+    counts, people = index.sightings.counts, index.person_of_sighting
+    print(f"{counts.sum():,} detections, {votes.sum():,} on labelled boxes; {len(counts):,} sightings; {index.bars}")
+    often = votes[votes.sum(1) > 1]
+    print(
+        f"a sighting's labelled detections that are one person: {votes.max(1).sum() / votes.sum():.1%}; in the "
+        f"{len(often)} sightings with two or more: {often.max(1).sum() / often.sum():.1%}"
+    )
+    largest = np.array([votes[people == person].sum(0) for person in range(1, _LARGEST + 1)])
+    print(
+        f"{people.max()} people; the {_LARGEST} largest hold {counts[people <= _LARGEST].sum() / counts.sum():.1%} of "
+        f"the detections, are {largest.max(1).sum() / largest.sum():.1%} pure, and are mostly {largest.argmax(1)}"
+    )
+
+
+def score_searches(index: Index, votes: np.ndarray, queries: list[tuple[int, list[str], np.ndarray]]) -> None:
+    """A query is a person, the other cameras, and an embedding."""
+    judged = votes.any(1)
+    right: list[list[int]] = [[] for _ in votes.T]
+    unjudged, missed, refused = [], [], []
+    with tempfile.TemporaryDirectory() as folder:
+        # An unjudged sighting may be the person, so both galleries do without those.
+        present = with_only(index, judged, Path(folder, "all"))
+        absent = [with_only(index, judged & (own == 0), Path(folder, str(i))) for i, own in enumerate(votes.T)]
+        for person, cameras, embedding in queries:
+            hits = search(index, embeddings=embedding, cameras=cameras, top=300)
+            ranked = np.array([index.sightings.with_id(hit.id) for hit in hits])
+            right[person].append(int((votes[ranked[judged[ranked]][:_TOP]].argmax(1) == person).sum()))
+            unjudged.append(np.count_nonzero(~judged[ranked[:_TOP]]))
+            for gallery, outcomes in ((present, missed), (absent[person], refused)):
+                outcomes.append(not search(gallery, embeddings=embedding, cameras=cameras, top=1)[0].stands_out)
+    there = np.bincount(votes[judged].argmax(1))
+    print(f"  right among the {_TOP} best judged, by person: {', '.join(f'{np.mean(own):.1f}' for own in right)}")
+    print(f"  each one's judged sightings, in all cameras: {there}; unjudged among the best: {np.mean(unjudged):.1f}")
+    print(f"  queries with 8 or more right: {np.mean(np.concatenate(right) >= 8):.1%} of {len(queries)}")
+    print(
+        f"  nothing stands out for {np.mean(refused):.1%} of absent people, and {np.mean(missed):.1%} of present ones"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("index", type=Path)
+    parser.add_argument("labels", type=Path)
+    options = parser.parse_args()
+    index, labels, root = Index(options.index), json.loads(options.labels.read_text()), options.labels.parent
+    names = sorted({annotation["person_id"] for annotation in labels["annotations"]})
+    votes, images = count_votes(index, labels, root, names), {image["id"]: image for image in labels["images"]}
+    score_groups(index, votes)
+    for kind in ("a scene and a box", "a crop"):
+        queries = []
+        for annotation in (each for each in labels["annotations"] if each.get("query")):
+            entry, box = images[annotation["image_id"]], _box(annotation)
+            scene, own = read_image(root / entry["file_name"]), index.camera_named(entry["camera"])
+            look = embedded(index, "", *((cut_out(scene, box), None) if kind == "a crop" else (scene, box)))
+            others = [name for camera, name in enumerate(index.camera_names) if camera != own]
+            queries.append((names.index(annotation["person_id"]), others, look.embedding))
+        print(f"searching the other cameras by {kind}:")
+        score_searches(index, votes, queries)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""How alike different people look to an index's model, from the index's own evidence.
+
+Two who stand side by side in a frame are different people, and need no label. The more people an index holds, the more
+alike is the closest stranger, so each bar is the level that a given number of them is expected to reach.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from psjax.clustering.linkage import merges
+from psjax.inference.sightings import Sightings
+
+# The strangers, of all in the index, who are expected above each bar. Chosen on Terrace's tuning part.
+_ABOVE_JOIN, _ABOVE_STANDING_OUT = 3.0, 0.2
+_LOWEST_QUANTILE = 0.7
+_MIN_PAIRS, _DRAWN_PAIRS = 20, 20_000
+_COUNTED = 1500  # sightings, among which people are counted
+
+
+class Bar(NamedTuple):
+    """The similarity above which a hit stands out."""
+
+    own_camera: float  # where a shared background and light make strangers more alike
+    elsewhere: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Bars:
+    """Those for standing out are None if too few people were seen together."""
+
+    join: float  # the mean cosine down to which sightings are grouped
+    one_view: Bar | None = None  # for a query of one picture
+    many_views: Bar | None = None  # several resemble everyone a little more
+
+
+def measure_bars(sightings: Sightings, cameras: np.ndarray) -> Bars:
+    """`cameras` [S] has each sighting's."""
+    rng, looks = np.random.default_rng(0), sightings.looks
+    sample = np.sort(rng.permutation(len(sightings))[:_COUNTED])
+    first, second = np.triu_indices(len(sample), 1)
+    if len(first) < _MIN_PAIRS:
+        return Bars(1.0)
+    anyone = (looks[sample] @ looks[sample].T)[first, second]
+    rows, others = sightings.some_neighbours(_DRAWN_PAIRS, rng)
+    own, other = sightings.of_row[rows], sightings.of_row[others]
+    if len(np.unique(np.minimum(own, other) << 32 | np.maximum(own, other))) < _MIN_PAIRS:
+        return Bars(_join_and_crowd(sightings, sample, _lower_half_mirrored(anyone))[0])
+    strangers = _products(looks, own, looks, other)
+    join, crowd = _join_and_crowd(sightings, sample, strangers)
+    in_one_camera = cameras[sample[first]] == cameras[sample[second]]
+    levels = (
+        _level(cosines * sightings.scores[other], _ABOVE_STANDING_OUT, crowd)
+        for cosines in (_products(sightings.embeddings, rows, looks, other), strangers)
+    )
+    return Bars(join, *(Bar(level, _across(level, anyone[in_one_camera], anyone[~in_one_camera])) for level in levels))
+
+
+def _products(left: np.ndarray, left_rows: np.ndarray, right: np.ndarray, right_rows: np.ndarray) -> np.ndarray:
+    parts = zip(np.array_split(left_rows, 20), np.array_split(right_rows, 20), strict=True)
+    return np.concatenate([np.einsum("ne,ne->n", left[a], right[b]) for a, b in parts])
+
+
+def _level(strangers: np.ndarray, expected_above: float, crowd: float) -> float:
+    return float(np.quantile(strangers, max(1 - expected_above / crowd, _LOWEST_QUANTILE)))
+
+
+def _lower_half_mirrored(cosines: np.ndarray) -> np.ndarray:
+    """A guess at strangers, where none are known: most pairs are, and the less alike half surely."""
+    lower = cosines[cosines <= np.median(cosines)]
+    return np.concatenate([lower, 2 * lower.max() - lower])
+
+
+def _across(level: float, within: np.ndarray, across: np.ndarray) -> float:
+    """Carries a level from pairs within a camera to pairs across cameras, by their lower halves' place and spread."""
+    if min(len(within), len(across)) < _MIN_PAIRS:
+        return level
+    old, new = _lower_half_mirrored(within), _lower_half_mirrored(across)
+    return float(new.mean() + (level - old.mean()) * new.std() / max(old.std(), 1e-6))
+
+
+def _join_and_crowd(sightings: Sightings, sample: np.ndarray, strangers: np.ndarray) -> tuple[float, float]:
+    """Each follows from the other. From the loosest grouping, they are raised in turn until they agree.
+
+    The crowd is how many equally often seen people would make two detections the same person's as often as here.
+    """
+    weights = sightings.counts[sample].astype(float)
+    tree = merges(sightings.looks[sample], weights, sightings.side_by_side[sample][:, sample])
+    excess = np.square(weights).sum() * (1 - len(sample) / len(sightings))  # a sample has more pairs within a sighting
+    crowd = 1.0
+    while True:
+        join = _level(strangers, _ABOVE_JOIN, crowd)
+        same = np.square(np.bincount(tree.groups(len(sample), join), weights)).sum()
+        if (more := (weights.sum() ** 2 - excess) / (same - excess)) <= crowd:
+            return join, crowd
+        crowd = float(more)
