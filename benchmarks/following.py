@@ -9,6 +9,7 @@ are named after their cameras. Only some frames need labels; a sighting with no 
 import argparse
 import json
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +33,9 @@ def _box(annotation: dict[str, Any]) -> np.ndarray:
     return np.array([x, y, x + width, y + height], float)
 
 
-def count_votes(index: Index, labels: dict[str, Any], root: Path, names: list[str]) -> np.ndarray:
-    """[sightings, people]: how many of each one's detections lie on each person's labelled boxes."""
-    rows, votes = index.sightings.rows, np.zeros((len(index.sightings), len(names)), int)
+def match_labels(index: Index, labels: dict[str, Any], root: Path) -> dict[int, int]:
+    """For each annotation on which a detection lies, by its id, that detection's sighting."""
+    rows, matches = index.sightings.rows, {}
     for video in index.store.videos():
         frames = np.stack([frame.image[::4, ::4].astype(np.int16) for frame in Video(video.path).sampled(1)])
         for image in (image for image in labels["images"] if image["camera"] == video.path.stem):
@@ -43,8 +44,9 @@ def count_votes(index: Index, labels: dict[str, Any], root: Path, names: list[st
             there = [each for each in labels["annotations"] if each["image_id"] == image["id"]]
             overlaps = iou(rows["box"][own][:, None], np.array(list(map(_box, there))).reshape(-1, 4))
             for i, j in zip(*linear_sum_assignment(overlaps, maximize=True), strict=True):
-                votes[index.sightings.of_row[own[i]], names.index(there[j]["person_id"])] += overlaps[i, j] >= _SAME_BOX
-    return votes
+                if overlaps[i, j] >= _SAME_BOX:
+                    matches[there[j]["id"]] = int(index.sightings.of_row[own[i]])
+    return matches
 
 
 def with_only(index: Index, kept: np.ndarray, folder: Path) -> Index:
@@ -112,18 +114,24 @@ def main() -> None:
     options = parser.parse_args()
     index, labels, root = Index(options.index), json.loads(options.labels.read_text()), options.labels.parent
     names = sorted({annotation["person_id"] for annotation in labels["annotations"]})
-    votes, images = count_votes(index, labels, root, names), {image["id"]: image for image in labels["images"]}
+    matches, images = match_labels(index, labels, root), {image["id"]: image for image in labels["images"]}
+    votes = np.zeros((len(index.sightings), len(names)), int)  # how many of a sighting's detections are each person
+    for annotation in (each for each in labels["annotations"] if each["id"] in matches):
+        votes[matches[annotation["id"]], names.index(annotation["person_id"])] += 1
     score_groups(index, votes)
-    for kind in ("a scene and a box", "a crop"):
-        queries = []
-        for annotation in (each for each in labels["annotations"] if each.get("query")):
-            entry, box = images[annotation["image_id"]], _box(annotation)
-            scene, own = read_image(root / entry["file_name"]), index.camera_named(entry["camera"])
-            look = embedded(index, "", *((cut_out(scene, box), None) if kind == "a crop" else (scene, box)))
-            others = [name for camera, name in enumerate(index.camera_names) if camera != own]
-            queries.append((names.index(annotation["person_id"]), others, look.embedding))
+    queries: dict[str, list[tuple[int, list[str], np.ndarray]]] = defaultdict(list)
+    for annotation in (each for each in labels["annotations"] if each.get("query")):
+        entry, box = images[annotation["image_id"]], _box(annotation)
+        scene, own = read_image(root / entry["file_name"]), index.camera_named(entry["camera"])
+        asked = names.index(annotation["person_id"]), [name for i, name in enumerate(index.camera_names) if i != own]
+        queries["a scene and a box"].append((*asked, embedded(index, "", scene, box).embedding))
+        queries["a crop"].append((*asked, embedded(index, "", cut_out(scene, box), None).embedding))
+        if (sighting := matches.get(annotation["id"])) is not None:  # as `like` does, also where it is left out
+            views = min(index.sightings.counts[sighting], 2)
+            queries["the sighting there"].append((*asked, index.sightings.looks[[sighting] * views]))
+    for kind, own_queries in queries.items():
         print(f"searching the other cameras by {kind}:")
-        score_searches(index, votes, queries)
+        score_searches(index, votes, own_queries)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A query against a million detections, a report against its hit's time, and indexing memory against length.
+"""Search and people on a million detections, a report against its hit's time, and indexing memory against length.
 
 python -m benchmarks.index [--run runs/demo] [--only query|report|indexing]
 """
@@ -7,58 +7,90 @@ import argparse
 import functools
 import importlib
 import io
+import json
 import multiprocessing
 import tempfile
+import threading
+import time
+import urllib.request
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from benchmarks.measuring import best_times, hardware, peak_gigabytes, seconds
 from input_pipeline.demo.cameras import STYLES, Camera
 from input_pipeline.demo.scenes import write_sequence
-from input_pipeline.media.images import encode
 from input_pipeline.media.video import Video
 from psjax.inference.index_store import IndexStore, create_index, file_version
 from psjax.inference.indexing import build_index
+from psjax.inference.page.server import PageServer
+from psjax.inference.people import Person, people
 from psjax.inference.report import write_report
-from psjax.inference.searching import best_hits
+from psjax.inference.searching import Index, search
 
-_VIDEOS, _FRAMES, _PEOPLE, _SIZE, _FRAMES_IN_VIEW = 100, 1000, 10, 256, 50
+_VIDEOS, _FRAMES, _PEOPLE, _SIZE, _FRAMES_IN_VIEW = 100, 1000, 10, 256, 10
+_SIGHTINGS_EACH = 20
 _RATE, _GROUP, _HOUR = 25, 50, 90_000  # frames: in a second, between key frames, and in an hour
 
 
-def time_query(folder: Path) -> None:
-    rng = np.random.default_rng(0)
+def _write_crowd(folder: Path, videos: int) -> np.ndarray:
+    """An index whose sightings of one person have a cosine of about 0.6. Returns each sighting's person."""
+    rng, visits = np.random.default_rng(0), _FRAMES // _FRAMES_IN_VIEW
+    folder.mkdir()
     create_index(folder, _SIZE)
     boxes = np.arange(_PEOPLE)[:, None] * np.array([60, 0, 60, 0]) + np.array([0, 0, 50, 150])
+    looks, truth = rng.standard_normal((videos * visits * _PEOPLE // _SIGHTINGS_EACH, _SIZE), np.float32), []
     with IndexStore(folder) as store:
-        for video in range(_VIDEOS):
+        for video in range(videos):
             source = store.begin_source(Path(f"{video}.mp4"), "", 5).id
-            people = rng.standard_normal((_FRAMES // _FRAMES_IN_VIEW, _PEOPLE, _SIZE), np.float32)
-            seen = people.repeat(_FRAMES_IN_VIEW, 0) + 0.3 * rng.standard_normal((_FRAMES, _PEOPLE, _SIZE), np.float32)
+            truth.append(np.stack([rng.choice(len(looks), _PEOPLE, replace=False) for _ in range(visits)]))
+            seen = looks[truth[-1]] + 0.8 * rng.standard_normal((visits, _PEOPLE, _SIZE), np.float32)
+            seen = seen.repeat(_FRAMES_IN_VIEW, 0) + 0.5 * rng.standard_normal((_FRAMES, _PEOPLE, _SIZE), np.float32)
             for frame, embeddings in enumerate(seen / np.linalg.norm(seen, axis=-1, keepdims=True)):
                 store.append(source, 5 * frame, frame / 5, boxes, rng.uniform(0.6, 1, _PEOPLE), embeddings)
-            store.set_tracks(
-                source, (np.arange(_FRAMES)[:, None] // _FRAMES_IN_VIEW * _PEOPLE + range(_PEOPLE)).ravel()
-            )
+            store.set_tracks(source, np.arange(visits * _PEOPLE).reshape(visits, -1).repeat(_FRAMES_IN_VIEW, 0).ravel())
+            store.finish(source)
             store.commit()
-        in_memory = np.array(store.arrays()[1])
-    query = in_memory[123_456]
+    return np.ravel(truth)
 
-    def open_and_search() -> None:
-        with IndexStore(folder) as fresh:
-            assert len(best_hits(fresh, query, 10)) == 10
 
-    with IndexStore(folder) as store:
-        warm, cold, bare = best_times(
-            [lambda: best_hits(store, query, 10), open_and_search, lambda: in_memory @ query], 7
-        )
-    print(f"{len(in_memory):,} detections; a bare product in memory: {bare * 1e3:.0f} ms")
-    print(f"a query of an open index: {warm * 1e3:.0f} ms, {warm / bare:.2f} times that")
-    print(f"with opening and mapping the index: {cold * 1e3:.0f} ms, {cold / bare:.2f} times that")
+def _timed(work: Callable[[], Any]) -> str:
+    start = time.process_time()
+    return f"{seconds(work):.3f} s ({time.process_time() - start:.3f} s of CPU)"
+
+
+def _time_crowd(folder: Path, videos: int) -> None:
+    truth = _write_crowd(folder, videos)
+    print(f"{videos * _FRAMES * _PEOPLE:,} detections in {len(truth):,} sightings of {truth.max() + 1:,} people")
+    servers: list[PageServer] = []
+    print("  opening the page:", _timed(lambda: servers.append(PageServer(folder))))
+    threading.Thread(target=servers[0].run).start()
+    body = json.dumps({"like": ["s1t0", "s2t0"], "unlike": ["s3t0", "s4t0"], "others": True, "top": 12}).encode()
+    request = urllib.request.Request(f"{servers[0].address}api/search", body, {"Content-Type": "application/json"})
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        times = sorted(_timed(lambda: json.load(browser.open(request))["hits"][11]) for _ in range(9))
+    finally:
+        servers.pop().close()
+    print(f"  a search there, over HTTP: {times[4]} as the median of 9, and {times[-1]} at worst")
+    found: list[Person] = []
+    print("  people, with opening the index:", _timed(lambda: found.extend(people(folder))))
+    table = Index(folder).sightings
+    groups = [truth[[table.with_id(each.id) for each in person.sightings]] for person in found]
+    shared = sparse.coo_array(
+        (np.ones(len(truth)), (np.arange(len(groups)).repeat(list(map(len, groups))), np.concatenate(groups)))
+    ).tocsr()
+    pure, whole = (shared.max(axis=axis).sum() / len(truth) for axis in (1, 0))
+    print(f"  {len(found):,} found: {pure:.1%} pure, and {whole:.1%} of sightings in their person's largest group")
+
+
+def time_query(folder: Path) -> None:
+    for videos in (_VIDEOS // 10, _VIDEOS):
+        _time_crowd(folder / f"crowd{videos}", videos)
 
 
 def _write_hour(path: Path) -> None:
@@ -84,8 +116,7 @@ def _write_hour(path: Path) -> None:
 
 def time_report(folder: Path) -> None:
     """The two hits lie equally far behind a key frame."""
-    query, numbers = folder / "query.jpg", (_GROUP // 2, _HOUR - _GROUP // 2)
-    query.write_bytes(encode(np.zeros((128, 64, 3), np.uint8)))
+    numbers = _GROUP // 2, _HOUR - _GROUP // 2
     for suffix in ("mp4", "ts"):
         path, index = folder / f"hour.{suffix}", folder / suffix
         _write_hour(path)
@@ -98,8 +129,8 @@ def time_report(folder: Path) -> None:
                 store.note_place(source, video.stretch, video.key_frame)
             store.finish(source)
             store.commit()
-            hits = [best_hits(store, embedding, 1) for embedding in np.eye(2)]
-        reports = [functools.partial(write_report, folder / "r.html", index, query, None, hit) for hit in hits]
+        hits = [search(index, embeddings=embedding, top=1) for embedding in np.eye(2)]
+        reports = [functools.partial(write_report, folder / "r.html", index, None, None, hit) for hit in hits]
         start, end = best_times(reports, 7)
         assert 'class="scene"' in (folder / "r.html").read_text()
         print(f"a report from an hour of .{suffix}: {start * 1e3:.0f} ms at its start, {end * 1e3:.0f} ms at its end")

@@ -19,7 +19,7 @@ def as_seconds(time: str | float) -> float:
     """From a number of seconds, or from what `clock` writes."""
     text = time.strip() if isinstance(time, str) else f"{time:.6f}"
     if not re.fullmatch(r"[0-9]{1,9}(:[0-5][0-9]){0,2}(\.[0-9]+)?", text):
-        raise InputError(f"{time} is not a time. Give seconds from the video's start, m:ss or h:mm:ss, as in 0:07.5.")
+        raise InputError(f"{time!r} is not a time. Give seconds from the video's start, m:ss or h:mm:ss, as in 0:07.5.")
     return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))
 
 

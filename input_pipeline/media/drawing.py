@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from input_pipeline.boxes import shared_area
 from input_pipeline.media.images import resize_crop
 
 Colour = tuple[int, int, int]
@@ -33,20 +34,26 @@ def with_tags(image: np.ndarray, boxes: np.ndarray, tags: Sequence[str], hues: S
     for box, colour in zip(boxes, colours, strict=True):
         drawn = with_boxes(drawn, box, colour=colour, thickness=max(round(max(image.shape) / 700), 1))
     drawn = drawn.copy()
+    taken = np.zeros((0, 4))
     for box, tag, colour in zip(boxes, tags, colours, strict=True):
-        draw_tag(drawn, tag, int(box[0]), int(box[1]), colour)
+        taken = np.vstack([taken, draw_tag(drawn, tag, int(box[0]), int(box[1]), colour, taken)])
     return drawn
 
 
-def draw_tag(image: np.ndarray, text: str, left: int, bottom: int, colour: Colour = (0, 0, 0)) -> None:
-    """White text on a patch of colour, kept within the image."""
+def draw_tag(
+    image: np.ndarray, text: str, left: int, bottom: int, colour: Colour = (0, 0, 0), taken: np.ndarray | None = None
+) -> np.ndarray:
+    """White text on a patch of colour, kept within the image and below any patch that is `taken`. Returns its box."""
     scale = max(max(image.shape) / 2000, 0.4)
     font = cv2.FONT_HERSHEY_SIMPLEX, scale
     thickness, margin = max(round(1.6 * scale), 1), round(5 * scale)
     width, height = (side + 2 * margin for side in cv2.getTextSize(text, *font, thickness)[0])
     left, bottom = max(min(left, image.shape[1] - width), 0), max(bottom, height)
+    while taken is not None and shared_area(taken, np.array([left, bottom - height, left + width, bottom])).any():
+        bottom += height
     cv2.rectangle(image, (left, bottom - height), (left + width, bottom), colour, cv2.FILLED)
     cv2.putText(image, text, (left + margin, bottom - margin), *font, WHITE, thickness, cv2.LINE_AA)
+    return np.array([left, bottom - height, left + width, bottom])
 
 
 def shrunk(image: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -14,7 +14,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 _AT_ONCE, _BLOCK = 6144, 1024  # groups: that are linked exactly, and in a block when there are more
-_MOST_PASSES, _LEAST_GAIN = 12, 0.002
+# Each pass's extra strictness. At first someone's other sightings are in other blocks, and a stranger would be taken.
+_MARGINS = (0.3, 0.3, 0.2, 0.2, 0.1, 0.1, 0.05, 0, 0, 0, 0, 0)
+_LEAST_GAIN = 0.002
 
 
 class Merges(NamedTuple):
@@ -66,15 +68,15 @@ def merges(means: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, floo
 def linked_groups(looks: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, join: float) -> np.ndarray:
     """Labels [S] from 0. Past a few thousand, passes link blocks of neighbours, which may leave a person in parts."""
     labels, rng = np.arange(len(looks)), np.random.default_rng(0)
-    for _ in range(_MOST_PASSES if len(looks) else 0):
+    for margin in _MARGINS if len(looks) else ():
         count = len(looks)
-        blocks = [np.arange(count)] if count <= _AT_ONCE else _blocks(looks, rng)
+        blocks, floor = ([np.arange(count)], join) if count <= _AT_ONCE else (_blocks(looks, rng), join + margin * (1 - join))
         pairs = np.concatenate(
-            [own[merges(looks[own], weights[own], apart[own][:, own], join).pairs] for own in blocks]
+            [own[merges(looks[own], weights[own], apart[own][:, own], floor).pairs] for own in blocks]
         )
         groups = Merges(pairs, np.zeros(len(pairs))).groups(count)
         labels = groups[labels]
-        if count <= _AT_ONCE or len(pairs) < _LEAST_GAIN * count:
+        if count <= _AT_ONCE or (not margin and len(pairs) < _LEAST_GAIN * count):
             break
         totals = np.bincount(groups, weights)
         shares = sparse.csr_array(((weights / totals[groups]).astype(np.float32), (groups, np.arange(count))))

@@ -27,7 +27,7 @@ from psjax.models.statistics import Measurement
 from psjax.networks.conversion import Variables
 
 _VIEW_SIZE, _VIEWED = (24, 16), 16  # pixels, and frames
-_SAME_VIEW = 0.8  # correlation
+_SAME_VIEW, _UNHIDDEN = 0.95, 0.75  # a correlation, and the share of a view over which it is taken
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +124,10 @@ def _usual_view(views: list[np.ndarray]) -> np.ndarray:
 
 
 def _correlation(a: np.ndarray, b: np.ndarray) -> float:
-    a, b = a - a.mean(), b - b.mean()
+    """Over the pixels that agree best, as people hide the rest."""
+    difference = a.astype(float) - b
+    kept = np.argsort(np.abs(difference - np.median(difference)))[: int(_UNHIDDEN * len(a))]
+    a, b = a[kept] - a[kept].mean(), b[kept] - b[kept].mean()
     return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-6))
 
 

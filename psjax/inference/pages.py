@@ -22,7 +22,8 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto
 h2 { font-size: 1.15rem }
 p { overflow-wrap: anywhere }
 .verdict { font-size: 1.1rem; font-weight: 600 }
-section { display: flex; flex-wrap: wrap; gap: .75rem 1rem; padding: 1rem 0; border-top: 1px solid #8886 }
+section { display: flex; flex-wrap: wrap; gap: .5rem 1rem; padding: 1rem 0; border-top: 1px solid #8886 }
+section h2 { flex-basis: 100% }
 section:target { background: #2563eb18 }
 img { height: 180px; object-fit: contain; object-position: left top; max-width: 100%; border-radius: 4px }
 section div { flex: 1 1 16rem; overflow-wrap: anywhere }
@@ -36,10 +37,11 @@ figure img { width: 64px; height: 144px; display: block; object-position: center
 .timelines { display: grid; grid-template-columns: fit-content(30%) 1fr max-content; gap: 6px 12px;
   margin: .5rem 0 1rem; align-items: center; overflow-wrap: anywhere }
 section .timelines { flex-basis: 100%; margin: 0; gap: 2px 12px; font-size: 13px }
-.lane { position: relative; height: 1.5em; background: #8882; border-radius: 4px }
-.lane a { --least: 1.3em; position: absolute; top: 0; bottom: 0; left: min(var(--from), 100% - var(--least));
-  width: max(var(--long), var(--least)); background: #2563eb; color: #fff; border-radius: 4px; text-align: center;
-  font-size: 12px; line-height: 1.9; white-space: nowrap; text-decoration: none; box-shadow: 0 0 0 1px Canvas }
+.lane { position: relative; height: calc(var(--rows) * 22px); background: #8882; border-radius: 4px }
+.lane a { --least: 1.3em; position: absolute; top: calc(var(--row) * 22px); height: 22px;
+  left: min(var(--from), 100% - var(--least)); width: max(var(--long), var(--least)); background: #2563eb;
+  color: #fff; border-radius: 4px; text-align: center; font-size: 12px; line-height: 22px;
+  white-space: nowrap; text-decoration: none; box-shadow: 0 0 0 1px Canvas }
 .lane a:empty { --least: 3px; border-radius: 2px; box-shadow: none }
 .lane .weak { background: #6b7280 }
 .lane .given { background: #15803d }
@@ -77,4 +79,4 @@ def image_tag(image: np.ndarray, kind: str) -> str:
 def section(title: str, pictures: str, facts: dict[str, str], anchor: str = "", below: str = "") -> str:
     entries = "".join(f"<dt>{name}</dt><dd>{escaped(value)}</dd>" for name, value in facts.items())
     start = f'<section id="{anchor}">' if anchor else "<section>"
-    return f"{start}{pictures}<div><h2>{title}</h2><dl>{entries}</dl></div>{below}</section>\n"
+    return f"{start}<h2>{title}</h2>{pictures}<div><dl>{entries}</dl></div>{below}</section>\n"

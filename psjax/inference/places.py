@@ -10,6 +10,8 @@ from input_pipeline.media.files import natural_key
 from psjax.inference.index_store import STILL, Source
 from psjax.inference.opened_index import Index
 
+_LABEL_SHARE = 0.06  # of a lane
+
 
 @dataclasses.dataclass(frozen=True)
 class Sighting:
@@ -31,6 +33,7 @@ class Mark:
     id: str
     start: float
     end: float
+    row: int = 0  # from 0, so that marks which need room for a label do not hide each other
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +74,20 @@ def name_in_camera(index: Index, source: Source) -> str:
     return source.path.relative_to(camera).as_posix() if source.path.is_relative_to(camera) else source.path.name
 
 
-def timelines(index: Index, chosen: Iterable[int], cameras: Iterable[int] | None = None) -> list[Timeline]:
+def _in_rows(marks: list[Mark], length: float) -> list[Mark]:
+    ends: list[float] = []
+    result, least = [], _LABEL_SHARE * length
+    for mark in sorted(marks, key=lambda mark: mark.start):
+        start = min(mark.start, length - least)
+        row = next((row for row, end in enumerate(ends) if end <= start), len(ends))
+        ends[row : row + 1] = [max(mark.end, start + least)]
+        result.append(dataclasses.replace(mark, row=row))
+    return result
+
+
+def timelines(
+    index: Index, chosen: Iterable[int], cameras: Iterable[int] | None = None, labelled: bool = False
+) -> list[Timeline]:
     """For the cameras of the chosen sightings, and for `cameras`, which by default are all."""
     sightings = index.sightings
     lanes: dict[int, list[Lane]] = {
@@ -83,7 +99,9 @@ def timelines(index: Index, chosen: Iterable[int], cameras: Iterable[int] | None
         spans = ((each, *np.nan_to_num([sightings.starts[each], sightings.ends[each]]).tolist()) for each in group)
         marks = [Mark(sightings.id_of(each), round(start, 3), round(end, 3)) for each, start, end in spans]
         if source.next_frame:
-            lanes.setdefault(camera, []).append(Lane(name_in_camera(index, source), index.store.length(source), marks))
+            length = index.store.length(source)
+            lane = Lane(name_in_camera(index, source), length, _in_rows(marks, length) if labelled else marks)
+            lanes.setdefault(camera, []).append(lane)
         else:
             stills.setdefault(camera, []).extend(marks)
     for camera, marks in stills.items():

@@ -13,6 +13,7 @@ from input_pipeline.errors import InputError
 from input_pipeline.media.damage import clock
 from input_pipeline.media.images import as_rgb
 from psjax.inference.detecting import Found, people_in, picture_of
+from psjax.inference.index_store import Source
 from psjax.inference.opened_index import Index
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def look_at(index: Index, view: View) -> Look:
         box = _numbered_box(name, people_in(index.finder, image), view.person)
     elif box is None and not view.crop:
         box = _only_person(index, name, image, may_be_crop=seconds is None and not _is_scene(index, source))
-    return embedded(index, name, image, box, source and int(index.camera_of_source[source.id]))
+    return embedded(index, name, image, box, int(index.camera_of_source[source.id]) if source else None)
 
 
 def embedded(index: Index, name: str, image: np.ndarray, box: Any, camera: int | None = None) -> Look:
@@ -100,7 +101,7 @@ def is_surely_a_crop(image: np.ndarray) -> bool:
     return width < min(height, _NARROWEST_SCENE)
 
 
-def _is_scene(index: Index, source: Any) -> bool:
+def _is_scene(index: Index, source: Source | None) -> bool:
     """Whether the index holds several people of this file."""
     return source is not None and np.count_nonzero(index.sightings.sources == source.id) > 1
 
@@ -127,7 +128,8 @@ def _only_person(index: Index, name: str, image: np.ndarray, may_be_crop: bool) 
         log.warning("%s is taken for one person's crop. If it is a scene, add --box or --person.", name)
         return None
     if len(people) != 1:
-        raise InputError(f"{name}: say who is meant. {_choices(people)} If it is one person's crop, add --crop.")
+        or_crop = " If it is one person's crop, add --crop." * may_be_crop
+        raise InputError(f"{name}: say who is meant. {_choices(people)}{or_crop}")
     log.warning("%s is taken for a scene, and the one person found in it is searched for: %s.", name, _place(people[0]))
     return people[0].box
 

@@ -66,7 +66,9 @@ def search_parts(index: Index, hits: Sequence[Hit], shown: Iterable[str] = ()) -
     marks = {hit.id: (str(rank), "weak" if hit.stands_out is False else "") for rank, hit in enumerate(hits, 1)}
     marks |= {index.sightings.id_of(sighting): ("✓", "given") for sighting in like}
     if hits:
-        yield "<h2>Where and when</h2>\n" + _timelines(timelines(index, found + like, query and query.cameras), marks)
+        yield "<h2>Where and when</h2>\n" + _timelines(
+            timelines(index, found + like, query.cameras if query else None, labelled=True), marks
+        )
     for rank, (hit, sighting, row) in enumerate(zip(hits, found, best, strict=True), 1):
         standing = {None: "", True: ", stands out", False: ", does not stand out"}[hit.stands_out]
         facts = {"Similarity": f"{hit.similarity:.3f}{standing}", "Camera": hit.camera}
@@ -153,7 +155,10 @@ def _lane(camera: str, lane: Lane, marks: Mapping[str, tuple[str, str]]) -> str:
     bars, scale = [], 100 / max(lane.length, 1e-3)
     for mark in lane.marks:
         label, kind = marks.get(mark.id, ("", ""))
-        place = f"--from:{mark.start * scale:.2f}%;--long:{(mark.end - mark.start) * scale:.2f}%"
+        place = f"--from:{mark.start * scale:.2f}%;--long:{(mark.end - mark.start) * scale:.2f}%;--row:{mark.row}"
         link = f' href="#{mark.id}"' * bool(label)
         bars.append(f'<a class="{kind}" style="{place}" title="{span(mark.start, mark.end)}"{link}>{label}</a>')
-    return f'{name}<span class="lane">{"".join(bars)}</span><small>{clock(lane.length, 0)}</small>'
+    rows = 1 + max(mark.row for mark in lane.marks)
+    return (
+        f'{name}<span class="lane" style="--rows:{rows}">{"".join(bars)}</span><small>{clock(lane.length, 0)}</small>'
+    )

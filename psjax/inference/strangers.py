@@ -8,12 +8,13 @@ import dataclasses
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from psjax.clustering.linkage import merges
 from psjax.inference.sightings import Sightings
 
 # The strangers, of all in the index, who are expected above each bar. Chosen on Terrace's tuning part.
-_ABOVE_JOIN, _ABOVE_STANDING_OUT = 3.0, 0.2
+_ABOVE_JOIN, _ABOVE_STANDING_OUT = 1.0, 0.2
 _LOWEST_QUANTILE = 0.7
 _MIN_PAIRS, _DRAWN_PAIRS = 20, 20_000
 _COUNTED = 1500  # sightings, among which people are counted
@@ -84,14 +85,16 @@ def _join_and_crowd(sightings: Sightings, sample: np.ndarray, strangers: np.ndar
     """Each follows from the other. From the loosest grouping, they are raised in turn until they agree.
 
     The crowd is how many equally often seen people would make two detections the same person's as often as here.
+    Only those of them who were never seen side by side can be joined by mistake.
     """
-    weights = sightings.counts[sample].astype(float)
-    tree = merges(sightings.looks[sample], weights, sightings.side_by_side[sample][:, sample])
+    weights, apart = sightings.counts[sample].astype(float), sightings.side_by_side[sample][:, sample]
+    tree = merges(sightings.looks[sample], weights, apart)
     excess = np.square(weights).sum() * (1 - len(sample) / len(sightings))  # a sample has more pairs within a sighting
-    crowd = 1.0
+    pairs, unmet = weights.sum() ** 2 - excess, 1.0
     while True:
-        join = _level(strangers, _ABOVE_JOIN, crowd)
-        same = np.square(np.bincount(tree.groups(len(sample), join), weights)).sum()
-        if (more := (weights.sum() ** 2 - excess) / (same - excess)) <= crowd:
-            return join, crowd
-        crowd = float(more)
+        groups = tree.groups(len(sample), join := _level(strangers, _ABOVE_JOIN, unmet))
+        totals, members = np.bincount(groups, weights), sparse.csr_array((weights, (groups, np.arange(len(sample)))))
+        same, met = totals @ totals - excess, totals @ (members @ apart @ members.T).astype(bool) @ totals
+        if (more := (pairs - met) / same) <= unmet:
+            return join, float(pairs / same)
+        unmet = float(more)

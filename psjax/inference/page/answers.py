@@ -164,7 +164,11 @@ class Answers:
     def search(self, asked: Any) -> Json:
         hits = self._hits(index := self.index, asked)
         chosen = [*hits.query.like, *(index.sightings.with_id(hit.id) for hit in hits)]
-        return {"hits": hits, "verdict": verdict(hits), "timelines": timelines(index, chosen, hits.query.cameras)}
+        return {
+            "hits": hits,
+            "verdict": verdict(hits),
+            "timelines": timelines(index, chosen, hits.query.cameras, labelled=True),
+        }
 
     def report(self, asked: Any) -> bytes:
         index = self.index

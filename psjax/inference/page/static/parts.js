@@ -36,7 +36,7 @@ export function picker(shot, choose) {
   let dragged = false;
   const buttons = people.map((person, i) => {
     const onclick = (event) => (dragged && event.detail) || choose(person.box, person);
-    const button = h("button.box", { ariaLabel: `Search for number ${i + 1}`, onclick }, h("span", {}, i + 1));
+    const button = h("button.box", { ariaLabel: `Search for number ${i + 1} from the left`, onclick });
     button.style.zIndex = people.filter((other) => area(other) > area(person)).length; // small ones stay in reach
     return placed(button, person.box, shot);
   });
@@ -77,14 +77,18 @@ export function timelines(cameras, marks) {
     const element = h(`button.${kind}`, { title, ariaLabel: title, tabIndex: -1, onclick: () => play(seen) }, label);
     element.style.setProperty("--from", `${(100 * mark.start) / (length || 1)}%`);
     element.style.setProperty("--long", `${(100 * (mark.end - mark.start)) / (length || 1)}%`);
+    element.style.setProperty("--row", mark.row);
+    return element;
+  };
+  const lane = (own, length) => {
+    const element = h("span.lane", {}, own.map((mark) => bar(mark, length)));
+    element.style.setProperty("--rows", own.reduce((most, { row }) => Math.max(most, row + 1), 1));
     return element;
   };
   const rows = cameras.flatMap(({ camera, lanes }) =>
     lanes.flatMap(({ file, length, marks: own }) => [
       h("span.name", { title: `${camera} ${file}` }, file ? `${camera}/${file}` : camera),
-      length === null
-        ? h("span.muted", {}, `${counted(own.length, "sighting")} in stills`)
-        : h("span.lane", {}, own.map((mark) => bar(mark, length))),
+      length === null ? h("span.muted", {}, `${counted(own.length, "sighting")} in stills`) : lane(own, length),
       h("span.muted", {}, length !== null && clock(length)),
     ]),
   );

@@ -6,7 +6,7 @@ import { searchFor } from "./search.js";
 
 const MORE = 24; // sightings at a time
 
-const summary = (person) => `${counted(person.sightings, "sighting")} in ${counted(person.cameras.length, "camera")}`;
+const summary = (person) => `${counted(person.sightings, "sighting")}, ${counted(person.cameras.length, "camera")}`;
 
 /** A list that grows by `next(length)`, which gives its next items, until it has `total`. */
 function growing(items, total, next) {
@@ -77,7 +77,7 @@ export async function showPerson(id) {
     const search = h("button.primary", { onclick: () => searchFor({ like: person.covers }) }, "Search for this person");
     fill(
       body,
-      h("div.heading", {}, h("h1", {}, `Person ${person.id}`), h("p.muted", {}, `${summary(person)}, the longest first`), search),
+      h("div.heading", {}, h("h1", {}, `Person ${person.id}`), h("p.muted", {}, `${summary(person)}; the longest first`), search),
       timelines(person.timelines, new Map(person.all.map((seen) => [seen.id, { seen }]))),
       growing(next(0), longest.length, next),
     );
