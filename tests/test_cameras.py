@@ -153,9 +153,9 @@ def test_a_sighting_is_one_person_and_a_query_from_a_known_view_is_embedded_as_f
     build_index(start, [site[0]], tmp_path / "index")
     scene, image = site[1][50]
     hits = search(tmp_path / "index", image, scene.boxes[0], top=200)
-    assert (hits[0].source, hits[0].frame, hits[0].similarity) == (str(scene.path), scene.frame, 0.95)
+    assert (hits[0].source, hits[0].frame, hits[0].frame_similarity) == (str(scene.path), scene.frame, 0.95)
     assert sum(hit.detections for hit in hits) == len(content(tmp_path / "index")) > 3 * len(hits)
-    assert search(tmp_path / "index", cut_out(image, scene.boxes[0]))[0].similarity < 0.94
+    assert search(tmp_path / "index", cut_out(image, scene.boxes[0]))[0].frame_similarity < 0.94
 
 
 def test_a_reid_run_searches_video_and_with_an_option_stills_in_the_index_of_its_crops(start, site, tmp_path):

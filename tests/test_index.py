@@ -14,7 +14,7 @@ from psjax.cli import main
 from psjax.inference import indexing
 from psjax.inference.index_store import STILL, IndexStore, create_index
 from psjax.inference.indexing import build_index
-from psjax.inference.searching import best_hits, search
+from psjax.inference.searching import search
 from tests import native_formats as native
 from tests.helpers import unit
 
@@ -64,7 +64,8 @@ def test_indexing_again_adds_only_what_is_new_or_changed(finder, footage, tmp_pa
     assert (summary.indexed, summary.unchanged, summary.frames) == (2, 2, 2)
     build_index(finder, [footage], tmp_path / "fresh")
     assert content(tmp_path / "index") == content(tmp_path / "fresh")
-    assert search(tmp_path / "index", footage / "c.jpg") == search(tmp_path / "fresh", footage / "c.jpg")
+    again, fresh = (search(tmp_path / name, footage / "c.jpg", [10, 20, 60, 150]) for name in ("index", "fresh"))
+    assert [(hit.source, hit.box, hit.similarity) for hit in again] == [(h.source, h.box, h.similarity) for h in fresh]
 
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
@@ -109,8 +110,8 @@ def test_another_model_a_foreign_folder_and_an_unknown_version_are_refused(finde
     with pytest.raises(InputError, match="is not an index"):
         build_index(finder, [footage], footage)
     assert build_index(tmp_path / "index/model", [footage], tmp_path / "index").indexed == 2
-    (tmp_path / "index/index.json").write_text('{"format_version": 2}')
-    with pytest.raises(InputError, match="format version 2"):
+    (tmp_path / "index/index.json").write_text('{"format_version": 3}')
+    with pytest.raises(InputError, match="format version 3"):
         search(tmp_path / "index", footage / AWKWARD)
 
 
@@ -125,7 +126,8 @@ def test_the_report_is_self_contained_and_names_stay_text(finder, footage, tmp_p
     parser.handle_starttag = lambda tag, attributes: sources.extend(v for k, v in attributes if k in ("src", "href"))
     parser.handle_data = texts.append
     parser.feed((tmp_path / "r.html").read_text())
-    assert len(sources) == 10 and all(source.startswith("data:image/jpeg") for source in sources)
+    assert {source for source in sources if not source.startswith("data:image/jpeg")} == {f"#{h['id']}" for h in hits}
+    assert len(sources) == 2 + sum(2 + min(hit["detections"], 6) for hit in hits)  # a link, a scene and its crops
     assert str(footage / AWKWARD) in texts
     assert main(command) == 0 and len(capsys.readouterr().out.splitlines()) == 5
 
@@ -150,7 +152,7 @@ def test_sightings_fold_and_other_people_and_later_visits_do_not(tmp_path, rng):
             )
         store.append(store.begin_source(Path("a.jpg"), "", 1).id, STILL, 0, np.eye(1, 4), np.array([0.6]), wanted[None])
         store.commit()
-        hits = best_hits(store, wanted, 10)
+        hits = search(tmp_path, embeddings=wanted)
         assert [(hit.start_seconds, hit.end_seconds, hit.detections) for hit in hits[:3]] == [
             (0, 2.6, 12),
             (20, 20.6, 4),
@@ -159,4 +161,4 @@ def test_sightings_fold_and_other_people_and_later_visits_do_not(tmp_path, rng):
         assert hits[0].frame == 20 and len(hits) == 5
         store.begin_source(Path("v.mp4"), "changed", 5)
         store.commit()
-        assert [hit.source for hit in best_hits(store, wanted, 10)] == ["a.jpg"]
+        assert [hit.source for hit in search(tmp_path, embeddings=wanted)] == ["a.jpg"]

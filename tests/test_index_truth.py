@@ -20,7 +20,7 @@ from psjax.inference import index_folder, indexing
 from psjax.inference.coverage import omissions
 from psjax.inference.index_store import IndexStore
 from psjax.inference.report import write_report
-from psjax.inference.searching import best_hits
+from psjax.inference.searching import Index, search
 
 pytest.importorskip("av")
 
@@ -63,8 +63,7 @@ def index(tmp_path):
 
 
 def hits_in(index):
-    with IndexStore(index) as store:
-        return best_hits(store, PERSON, 10)
+    return search(index, embeddings=PERSON)
 
 
 def omitted(index):
@@ -73,7 +72,7 @@ def omitted(index):
 
 
 def report_pictures(index):
-    write_report(index.parent / "r.html", index, index.parent / "query.png", None, hits_in(index))
+    write_report(index.parent / "r.html", index, index.parent / "query.png", None, list(hits_in(index)))
     found = re.findall(r'base64,([^"]+)', (index.parent / "r.html").read_text())
     return [read_image(io.BytesIO(base64.b64decode(data))) for data in found[1:]]
 
@@ -128,7 +127,7 @@ def test_sightings_stop_at_gaps_and_their_pictures_come_by_seeking(footage, inde
     build_index("run", [footage], index)
     assert [(hit.start_seconds, hit.end_seconds) for hit in hits_in(index)] == [(600.04, 600.84), (0, 0.8)]
     monkeypatch.delattr(decoding, "pictures")
-    assert [number_in(picture) for picture in report_pictures(index)] == [45, 20]
+    assert [number_in(picture) for picture in report_pictures(index)] == [*range(25, 50, 5), *range(0, 25, 5)]
 
 
 def test_an_index_without_the_newer_tables_keeps_its_pixels_and_takes_more(footage, index):
@@ -141,19 +140,35 @@ def test_an_index_without_the_newer_tables_keeps_its_pixels_and_takes_more(foota
     catalogue.executescript("DROP TABLE problems; DROP TABLE stretches; DROP TABLE key_frames")
     catalogue.close()
     assert [hit.frame for hit in hits_in(index)] == [45, 20]
-    assert [(number_in(scene), scene.shape[1]) for scene in report_pictures(index)[1::2]] == [(45, 128), (20, 128)]
+    assert [(number_in(scene), scene.shape[1]) for scene in report_pictures(index)[::6]] == [(45, 128), (20, 128)]
     record(footage / "b.ts")
     summary = build_index("run", [footage], index)
     assert (summary.indexed, summary.unchanged) == (1, 1)
 
 
+def test_a_file_is_known_by_its_content_where_recordings_take_each_others_names(footage, index):
+    for name, first in (("a.mp4", 0), ("b.mp4", 100)):
+        record(footage / name, range(10), first=first)
+    build_index("run", [footage], index)
+    ids = {hit.source: hit.id for hit in hits_in(index)}
+    (footage / "a.mp4").rename(footage / "old.mp4")
+    record(footage / "a.mp4", range(10), first=50)
+    data = bytearray((footage / "b.mp4").read_bytes())
+    data[data.index(b"x264")] = 0  # another file of the same size
+    (footage / "b.mp4").unlink()
+    (footage / "c.mp4").write_bytes(data)
+    summary = build_index("run", [footage], index)
+    assert (summary.moved, summary.indexed) == (1, 2)
+    assert {hit.source: hit.id for hit in hits_in(index)}[str(footage / "old.mp4")] == ids[str(footage / "a.mp4")]
+
+
 def test_a_reader_is_not_disturbed_by_a_compaction(footage, index, monkeypatch):
     record(footage / "a.mp4")
     build_index("run", [footage], index)
-    with IndexStore(index) as reader:
-        record(footage / "a.mp4", range(30))
-        build_index("run", [footage], index)
-        assert [hit.detections for hit in best_hits(reader, PERSON, 10)] == [12]
+    reader = Index(index)
+    record(footage / "a.mp4", range(30))
+    build_index("run", [footage], index)
+    assert [hit.detections for hit in hits_in(reader)] == [12]
     copy_catalogue = IndexStore._copy_catalogue
 
     def overtaken(store):

@@ -1,10 +1,7 @@
 """What a released psjax stored still opens, whole. released/write_format_1.py says how the archive was made."""
 
-import contextlib
 import json
-import os
 import shutil
-import sqlite3
 
 import jax
 import numpy as np
@@ -12,13 +9,15 @@ import pytest
 
 import psjax
 from input_pipeline.media.images import cut_out, read_image, resize_crop
-from psjax.inference.index_store import IndexStore
+from psjax.inference.index_store import IndexStore, require_header
 from psjax.inference.indexing import build_index
+from psjax.inference.people import people
 from psjax.inference.report import write_report
 from psjax.inference.searching import search
+from psjax.inference.upkeep import relocate, upgrade
 from psjax.main import main
 from psjax.runs import checkpoints
-from tests.helpers import assert_trees_equal, train_arguments
+from tests.helpers import ROOT, assert_trees_equal, train_arguments
 
 TWO_MORE_STEPS = {
     "search": {"steps": 8, "domain__scale": 1, "domain__momentum": 2 / 3},
@@ -57,21 +56,40 @@ def test_a_released_run_gives_what_it_gave_and_trains_on_as_it_would_have(in_wor
 
 def test_a_released_index_gives_the_hits_that_it_gave_and_takes_more_footage(tmp_path, answers):
     index, query, footage = tmp_path / "index", tmp_path / "query.png", tmp_path / "footage.mp4"
-    with contextlib.closing(sqlite3.connect(index / "catalogue.sqlite")) as catalogue, catalogue:
-        catalogue.execute("UPDATE sources SET path = ?", (os.fsencode(footage),))
-        ((version,),) = catalogue.execute("SELECT version FROM sources")
-    os.utime(footage, ns=(0, int(version.split()[1])))
-    hits = search(index, query, answers["box"], top=3)
+    # Hits were frames, and are tracks now. They come without the footage, which is not where the index has it.
+    hits = sorted(every := search(index, query, answers["box"], top=99), key=lambda hit: -hit.frame_similarity)[:3]
     for hit, expected in zip(hits, answers["hits"], strict=True):
         assert (hit.frame, hit.box) == (expected["frame"], expected["box"])
-        assert hit.similarity == pytest.approx(expected["similarity"], abs=2e-4)
-    with IndexStore(index) as store:  # its sightings are tracks now, and hold every row
-        assert sum(hit.detections for hit in search(index, query, answers["box"], top=99)) == store.size
+        assert hit.frame_similarity == pytest.approx(expected["similarity"], abs=2e-4)
+    upgrade(index)
+    with IndexStore(index) as store:
+        assert sum(hit.detections for hit in every) == store.size == len(store.tracks(store.videos()[0].id))
+    assert search(index, query, answers["box"], top=99) == every and require_header(index)["format_version"] == 2
+    assert relocate(index, [footage]) == (1, [])
     write_report(tmp_path / "hits.html", index, query, answers["box"], hits)
     assert (tmp_path / "hits.html").read_text().count("data:image/jpeg") >= 8
     summary = build_index(tmp_path / "adapt", [footage, query], index)
     assert (summary.indexed, summary.unchanged) == (1, 1)
     assert {hit.source for hit in search(index, query, answers["box"], top=99)} == {str(footage), str(query)}
+
+
+def test_an_index_of_0_3_keeps_its_tracks_and_its_cameras_statistics_through_a_move(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/released/index_0_3.tar.xz", tmp_path, filter="data")
+    index, answers = tmp_path / "index", json.loads((tmp_path / "answers.json").read_text())
+    stored, grouped = (index / "catalogue.sqlite").read_bytes(), [person.detections for person in people(index)]
+    for moved in (False, True):
+        hits = search(index, tmp_path / "query.png", answers["box"], top=99)
+        found = {(hit.camera, hit.frame, *hit.box): hit for hit in hits}
+        for expected in answers["hits"]:
+            hit = found.pop((expected["source"], expected["frame"], *expected["box"]))
+            assert (hit.start_seconds, hit.detections) == (expected["start_seconds"], expected["detections"])
+            assert hit.frame_similarity == pytest.approx(expected["similarity"], abs=2e-4)
+        assert not found
+        if not moved:
+            assert (index / "catalogue.sqlite").read_bytes() == stored
+            assert relocate(index, [tmp_path / "footage"]) == (2, [])
+    assert build_index(index / "model", [tmp_path / "footage"], index).unchanged == 2
+    assert [person.detections for person in people(index)] == grouped
 
 
 def test_a_released_export_gives_what_its_run_does(tmp_path, answers):

@@ -17,6 +17,7 @@ _AT_ONCE, _BLOCK = 6144, 1024  # groups: that are linked exactly, and in a block
 # Each pass's extra strictness. At first someone's other sightings are in other blocks, and a stranger would be taken.
 _MARGINS = (0.3, 0.3, 0.2, 0.2, 0.1, 0.1, 0.05, 0, 0, 0, 0, 0)
 _LEAST_GAIN = 0.002
+_COHESION, _WELL_SEEN = 0.35, 10  # a share of the likeness within, and the weight at which half of that is asked
 
 
 class Merges(NamedTuple):
@@ -29,15 +30,18 @@ class Merges(NamedTuple):
         return connected_components(sparse.coo_array((np.ones(len(first)), (first, second)), (count, count)), False)[1]
 
 
-def merges(means: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, floor: float = -1) -> Merges:
+def merges(means: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, usual: float, floor: float = -1) -> Merges:
     """All merges down to the cosine `floor`, by following chains of nearest neighbours. It needs S x S memory.
 
     Args:
         means: [S, E].
         weights: [S], how much each counts in a group's mean.
         apart: [S, S], symmetric: the pairs that never share a group.
+        usual: the cosine between strangers. Two groups that are each well seen and much more alike within than between
+            stay apart, whatever the floor.
     """
-    cosines, weights = means @ means.T, weights.astype(np.float32)
+    cosines, weights = means @ means.T, weights.astype(float)
+    within = cosines.diagonal().copy()
     cosines[apart.nonzero()] = -np.inf
     np.fill_diagonal(cosines, -np.inf)
     closed = np.where(cosines.max(1, initial=-np.inf) < floor, -np.inf, 0).astype(np.float32)
@@ -53,30 +57,40 @@ def merges(means: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, floo
                 closed[chain.pop()] = -np.inf
             elif len(chain) > 1 and (row[chain[-2]] >= row[nearest] or nearest in chain):
                 kept, gone = sorted((chain.pop(), chain.pop()))
+                between, least = cosines[kept, gone], min(weights[kept], weights[gone])
+                needed = _COHESION * least / (least + _WELL_SEEN) * ((within[kept] + within[gone]) / 2 - usual)
+                if between - usual < needed:
+                    cosines[kept, gone] = cosines[gone, kept] = -np.inf
+                    continue
                 pairs.append((kept, gone))
-                heights.append(cosines[kept, gone])
-                total = weights[kept] + weights[gone]
-                cosines[kept] = cosines[:, kept] = (
-                    weights[kept] * cosines[kept] + weights[gone] * cosines[gone]
-                ) / total
-                weights[kept], closed[gone] = total, -np.inf
+                heights.append(between)
+                share = weights[kept] / (weights[kept] + weights[gone])
+                within[kept] = (
+                    share**2 * within[kept] + (1 - share) ** 2 * within[gone] + 2 * share * (1 - share) * between
+                )
+                cosines[kept] = cosines[:, kept] = share * cosines[kept] + (1 - share) * cosines[gone]
+                weights[kept], closed[gone] = weights[kept] + weights[gone], -np.inf
             else:
                 chain.append(nearest)
     return Merges(np.array(pairs, int).reshape(-1, 2), np.array(heights))
 
 
-def linked_groups(looks: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, join: float) -> np.ndarray:
+def linked_groups(
+    looks: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, usual: float, join: float
+) -> np.ndarray:
     """Labels [S] from 0. Past a few thousand, passes link blocks of neighbours, which may leave a person in parts."""
     labels, rng = np.arange(len(looks)), np.random.default_rng(0)
     for margin in _MARGINS if len(looks) else ():
         count = len(looks)
-        blocks, floor = ([np.arange(count)], join) if count <= _AT_ONCE else (_blocks(looks, rng), join + margin * (1 - join))
+        exact = count <= _AT_ONCE
+        blocks = [np.arange(count)] if exact else _blocks(looks, rng)
+        floor = join if exact else join + margin * (1 - join)
         pairs = np.concatenate(
-            [own[merges(looks[own], weights[own], apart[own][:, own], floor).pairs] for own in blocks]
+            [own[merges(looks[own], weights[own], apart[own][:, own], usual, floor).pairs] for own in blocks]
         )
         groups = Merges(pairs, np.zeros(len(pairs))).groups(count)
         labels = groups[labels]
-        if count <= _AT_ONCE or (not margin and len(pairs) < _LEAST_GAIN * count):
+        if exact or (not margin and len(pairs) < _LEAST_GAIN * count):
             break
         totals = np.bincount(groups, weights)
         shares = sparse.csr_array(((weights / totals[groups]).astype(np.float32), (groups, np.arange(count))))

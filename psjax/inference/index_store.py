@@ -192,7 +192,7 @@ class IndexStore:
             raise self._damaged(self._file(name).name) from error
 
     def source(self, source_id: int) -> Source:
-        if found := self._sources("id = ?", source_id):
+        if abs(source_id) < 2**31 and (found := self._sources("id = ?", source_id)):
             return found[0]
         raise InputError(f"{self.folder} has no file number {source_id}.")
 

@@ -59,7 +59,9 @@ class Index:
     def person_of_sighting(self) -> np.ndarray:
         """[S], from 1 for the person with the most detections."""
         sightings = self.sightings
-        groups = linked_groups(sightings.looks, sightings.counts, sightings.side_by_side, self.bars.join)
+        groups = linked_groups(
+            sightings.looks, sightings.counts, sightings.side_by_side, self.bars.usual, self.bars.join
+        )
         return 1 + np.argsort(np.argsort(-np.bincount(groups, sightings.counts), kind="stable"))[groups]
 
     @functools.cached_property

@@ -1,7 +1,8 @@
 """How alike different people look to an index's model, from the index's own evidence.
 
 Two who stand side by side in a frame are different people, and need no label. The more people an index holds, the more
-alike is the closest stranger, so each bar is the level that a given number of them is expected to reach.
+alike is the closest stranger, so each bar is the level that a given number of them is expected to reach. To
+stand out, a hit must also come halfway from the usual stranger to the usual best hit of someone who is there.
 """
 
 import dataclasses
@@ -17,6 +18,7 @@ from psjax.inference.sightings import Sightings
 _ABOVE_JOIN, _ABOVE_STANDING_OUT = 1.0, 0.2
 _LOWEST_QUANTILE = 0.7
 _MIN_PAIRS, _DRAWN_PAIRS = 20, 20_000
+_PROBES = 300  # detections that are searched for, to see what the best hit of someone present is like
 _COUNTED = 1500  # sightings, among which people are counted
 
 
@@ -31,6 +33,7 @@ class Bar(NamedTuple):
 class Bars:
     """Those for standing out are None if too few people were seen together."""
 
+    usual: float  # the median cosine between strangers
     join: float  # the mean cosine down to which sightings are grouped
     one_view: Bar | None = None  # for a query of one picture
     many_views: Bar | None = None  # several resemble everyone a little more
@@ -42,20 +45,25 @@ def measure_bars(sightings: Sightings, cameras: np.ndarray) -> Bars:
     sample = np.sort(rng.permutation(len(sightings))[:_COUNTED])
     first, second = np.triu_indices(len(sample), 1)
     if len(first) < _MIN_PAIRS:
-        return Bars(1.0)
+        return Bars(0.0, 1.0)
     anyone = (looks[sample] @ looks[sample].T)[first, second]
     rows, others = sightings.some_neighbours(_DRAWN_PAIRS, rng)
     own, other = sightings.of_row[rows], sightings.of_row[others]
     if len(np.unique(np.minimum(own, other) << 32 | np.maximum(own, other))) < _MIN_PAIRS:
-        return Bars(_join_and_crowd(sightings, sample, _lower_half_mirrored(anyone))[0])
+        guessed = _lower_half_mirrored(anyone)
+        return Bars(float(np.median(guessed)), _join_and_crowd(sightings, sample, guessed)[0])
     strangers = _products(looks, own, looks, other)
     join, crowd = _join_and_crowd(sightings, sample, strangers)
     in_one_camera = cameras[sample[first]] == cameras[sample[second]]
-    levels = (
-        _level(cosines * sightings.scores[other], _ABOVE_STANDING_OUT, crowd)
-        for cosines in (_products(sightings.embeddings, rows, looks, other), strangers)
-    )
-    return Bars(join, *(Bar(level, _across(level, anyone[in_one_camera], anyone[~in_one_camera])) for level in levels))
+    usual, probes, bars = float(np.median(strangers)), rng.permutation(len(rows))[:_PROBES], []
+    at_home = cameras[own[probes], None] == cameras[sample]
+    for views, of in ((sightings.embeddings, rows), (looks, own)):
+        level = _level(_products(views, of, looks, other) * sightings.scores[other], _ABOVE_STANDING_OUT, crowd)
+        levels = level, _across(level, anyone[in_one_camera], anyone[~in_one_camera])
+        hits = np.where(own[probes, None] == sample, -1, views[of[probes]] @ looks[sample].T * sightings.scores[sample])
+        halfway = ((usual + float(np.median(np.where(there, hits, -1).max(1)))) / 2 for there in (at_home, ~at_home))
+        bars.append(Bar(*map(max, levels, halfway)))
+    return Bars(usual, join, *bars)
 
 
 def _products(left: np.ndarray, left_rows: np.ndarray, right: np.ndarray, right_rows: np.ndarray) -> np.ndarray:
@@ -88,7 +96,7 @@ def _join_and_crowd(sightings: Sightings, sample: np.ndarray, strangers: np.ndar
     Only those of them who were never seen side by side can be joined by mistake.
     """
     weights, apart = sightings.counts[sample].astype(float), sightings.side_by_side[sample][:, sample]
-    tree = merges(sightings.looks[sample], weights, apart)
+    tree = merges(sightings.looks[sample], weights, apart, float(np.median(strangers)))
     excess = np.square(weights).sum() * (1 - len(sample) / len(sightings))  # a sample has more pairs within a sighting
     pairs, unmet = weights.sum() ** 2 - excess, 1.0
     while True:

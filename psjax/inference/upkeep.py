@@ -11,7 +11,7 @@ from pathlib import Path
 from input_pipeline.batches.stored import LABELS_FILE
 from input_pipeline.cache import cache_folder
 from input_pipeline.errors import InputError
-from input_pipeline.media.footage_files import find_files, is_video
+from input_pipeline.media.footage_files import find_files, find_footage, is_video
 from input_pipeline.media.images import read_image
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import progress
@@ -59,7 +59,7 @@ def forget(index: PathLike, sources: Sequence[PathLike]) -> Forgotten:
     with _changing(index) as store:
         held, size = store.sources() + store.dead_sources(), store.size
         listed = {source.path for source in held} | store.problems().keys()
-        within = {root: {path for path in listed if path.is_relative_to(root)} for root in roots}
+        within = {root: _under(root, listed) for root in roots}
         for root in (root for root, found in within.items() if not found):
             store.erase([])  # an interrupted `forget` may have come this far
             raise InputError(f"{root} is not in the index, and nothing was forgotten. `psjax inspect` lists what is.")
@@ -82,6 +82,12 @@ def _changing(index: PathLike) -> Iterator[IndexStore]:
         store_missing_tracks(store)
         store_missing_digests(store)
         store.commit()
+
+
+def _under(root: Path, listed: set[Path]) -> set[Path]:
+    """An index has a linked file by its real path."""
+    linked = {file.resolve() for file in find_footage(root).files}
+    return {path for path in listed if path.is_relative_to(root) or path in linked}
 
 
 def _frame_keys(store: IndexStore, source: Source) -> Iterator[str]:
