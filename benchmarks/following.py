@@ -78,15 +78,16 @@ def score_groups(index: Index, votes: np.ndarray) -> None:
     largest = np.array([votes[people == person].sum(0) for person in range(1, _LARGEST + 1)])
     print(
         f"{people.max()} people; the {_LARGEST} largest hold {counts[people <= _LARGEST].sum() / counts.sum():.1%} of "
-        f"the detections, are {largest.max(1).sum() / largest.sum():.1%} pure, and are mostly {largest.argmax(1)}"
+        f"the detections and {largest.sum() / votes.sum():.1%} of the labelled ones, are "
+        f"{largest.max(1).sum() / largest.sum():.1%} pure, and are mostly {largest.argmax(1)}"
     )
 
 
 def score_searches(index: Index, votes: np.ndarray, queries: list[tuple[int, list[str], np.ndarray]]) -> None:
     """A query is a person, the other cameras, and an embedding."""
-    judged = votes.any(1)
+    judged = votes.sum(1) > 0
     right: list[list[int]] = [[] for _ in votes.T]
-    unjudged, missed, refused = [], [], []
+    unjudged, missed, refused = [], list[bool](), list[bool]()
     with tempfile.TemporaryDirectory() as folder:
         # An unjudged sighting may be the person, so both galleries do without those.
         present = with_only(index, judged, Path(folder, "all"))

@@ -148,7 +148,8 @@ def test_people_are_the_figures_across_cameras_with_where_and_when(site, run, tm
     assert all({"gate.mp4", "yard.mp4"} <= set(person["cameras"]) for person in found[:8])
     page = (tmp_path / "people.html").read_text()
     assert page.count('class="lane"') >= 16 and "<img src=x" not in page and "&lt;img src=x" in page
-    assert "gate.mp4 0:0" in run("people", site.index) and "yard.mp4  1" in run("inspect", site.index)
+    assert "gate.mp4 0:0" in run("people", site.index)
+    assert f"{sum(counts)} detections in" in run("inspect", site.index)
 
 
 def test_tracks_leave_as_csv_mot_and_coco_that_reads_back(site, run, tmp_path):

@@ -222,7 +222,8 @@ def test_the_server_refuses_all_but_its_own_page(site):
 
 
 def test_the_command_prints_its_address_listens_on_loopback_and_stops(site):
-    process = start_python("-m", "psjax", "open", site.index)
+    heeding = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # a background job ignores it
+    process = start_python("-c", f"{heeding}; import psjax.cli; exit(psjax.cli.main())", "open", site.index)
     try:
         address = next(line.strip() for line in process.stdout if line.startswith("http"))
         assert fetch(address, urlsplit(address).path)[0] == 200

@@ -130,7 +130,7 @@ class Video:
         return best.seconds, self._image(best)
 
     def _sought(self, seconds: float) -> tuple[float, np.ndarray] | None:
-        key, times = None, []
+        key, times = None, list[float]()
         with demuxing.opened(self.path) as stream:
             for _, packet in demuxing.packets(stream, self._timing, Damage()):
                 if packet.key_serial == packet.serial and 0 < packet.seconds <= seconds:

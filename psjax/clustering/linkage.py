@@ -30,7 +30,7 @@ class Merges(NamedTuple):
         return connected_components(sparse.coo_array((np.ones(len(first)), (first, second)), (count, count)), False)[1]
 
 
-def merges(means: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, usual: float, floor: float = -1) -> Merges:
+def merges(means: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, usual: float, floor: float) -> Merges:
     """All merges down to the cosine `floor`, by following chains of nearest neighbours. It needs S x S memory.
 
     Args:

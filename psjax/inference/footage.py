@@ -1,6 +1,7 @@
 """The pictures behind an index's rows. They come from the footage, and only while it is what was indexed."""
 
 import contextlib
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -20,7 +21,7 @@ def check_at_hand(index: Index, source: Source) -> None:
     if not source.is_at_hand:
         raise InputError(
             f"{source.path} has moved or changed since it was indexed. If it has moved, run: psjax relocate "
-            f"{index.folder} NEW_PLACE. If it has changed, index it again."
+            f"{shlex.quote(str(index.folder))} NEW_PLACE. If it has changed, index it again."
         )
 
 
@@ -43,7 +44,7 @@ def pictures(index: Index, rows: Iterable[int], take: Callable[[int, np.ndarray]
     places: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for row in set(rows):
         places[int(index.sightings.rows["source"][row])][int(index.sightings.rows["frame"][row])].append(row)
-    result = {}
+    result: dict[int, T] = {}
     for source, frames in places.items():
         with contextlib.suppress(InputError, OSError):
             for number, image in frames_of(index, index.source(source), frames):

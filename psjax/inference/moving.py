@@ -36,10 +36,10 @@ def follow_moves(store: IndexStore, cameras: Mapping[Path, Path], by_name: bool 
         with contextlib.suppress(OSError):  # it is named when its turn to be indexed comes
             version = file_version(file)
             rivals = by_size[version.split()[0]]
-            if rivals and (source := _same_file(store, file, version, rivals, by_name)):
-                rivals.remove(source)
-                store.move_source(source, file, version)
-                moves[source.id] = cameras[file]
+            if rivals and (moved := _same_file(store, file, version, rivals, by_name)):
+                rivals.remove(moved)
+                store.move_source(moved, file, version)
+                moves[moved.id] = cameras[file]
     taken = set(old_cameras)
     for camera, own in old_cameras.items():
         places = {moves[source.id] for source in own if source.id in moves}

@@ -103,7 +103,7 @@ def is_surely_a_crop(image: np.ndarray) -> bool:
 
 def _is_scene(index: Index, source: Source | None) -> bool:
     """Whether the index holds several people of this file."""
-    return source is not None and np.count_nonzero(index.sightings.sources == source.id) > 1
+    return source is not None and int(np.count_nonzero(index.sightings.sources == source.id)) > 1
 
 
 def _numbered_box(name: str, people: list[Found], number: int) -> list[float]:

@@ -96,7 +96,9 @@ def _join_and_crowd(sightings: Sightings, sample: np.ndarray, strangers: np.ndar
     Only those of them who were never seen side by side can be joined by mistake.
     """
     weights, apart = sightings.counts[sample].astype(float), sightings.side_by_side[sample][:, sample]
-    tree = merges(sightings.looks[sample], weights, apart, float(np.median(strangers)))
+    tree = merges(
+        sightings.looks[sample], weights, apart, float(np.median(strangers)), _level(strangers, _ABOVE_JOIN, 1)
+    )
     excess = np.square(weights).sum() * (1 - len(sample) / len(sightings))  # a sample has more pairs within a sighting
     pairs, unmet = weights.sum() ** 2 - excess, 1.0
     while True:

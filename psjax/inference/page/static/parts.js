@@ -3,6 +3,7 @@
 import { ask, busy, clock, closeDialog, counted, failure, fill, h, openDialog, span } from "./common.js";
 
 const LEAST_DRAG = 8; // pixels on the screen
+const MOST_ZOOM = 3;
 const ALONG = 5; // crops on a card
 
 export const when = (seen) => (seen.seconds === null ? "still" : span(seen.start_seconds, seen.end_seconds));
@@ -26,6 +27,7 @@ function placed(element, [x1, y1, x2, y2], { width, height }) {
 function stage(shot, ...boxes) {
   const element = h("div.stage", {}, h("img", { src: shot.picture, alt: shot.name ?? "", draggable: false }), ...boxes);
   element.style.setProperty("--shape", shot.width / shot.height);
+  element.style.maxWidth = `${MOST_ZOOM * shot.width}px`;
   return element;
 }
 

@@ -39,7 +39,8 @@ async function take([file, ...others]) {
       searchFor({ views: [viewOf(shot, box)] }, adding.checked);
     };
     const whole = h(`button.${shot.is_crop ? "primary" : ""}`, { onclick: () => choose(null) }, "Use the whole picture");
-    const hint = shot.people.length ? "Click the person, or drag a box." : shot.is_crop ? "This looks like one person." : "Drag a box around the person.";
+    const otherwise = shot.is_crop ? "This has the shape of one person's crop." : "Drag a box around the person.";
+    const hint = shot.people.length ? "Click the person, or drag a box." : otherwise;
     fill(
       body,
       h("div.screen", {}, picker(shot, choose)),

@@ -130,7 +130,8 @@ function showHits({ hits, verdict, timelines: cameras }) {
       if (![...query.like, ...query.unlike].some(({ id }) => id === hit.id)) query[list].push(hit);
       refresh(2 * i + side);
     };
-    const score = h("span", { title: "Similarity" }, hit.similarity.toFixed(2), kind(hit) && h("span.muted", {}, " weak"));
+    const doubt = h("span.muted", { title: "Different people can look this alike in this camera" }, " unsure");
+    const score = h("span", { title: "Similarity" }, hit.similarity.toFixed(2), kind(hit) && doubt);
     return sightingCard(
       hit,
       h("span.rank", {}, h(`b.${kind(hit)}`, {}, i + 1), score),
