@@ -31,7 +31,7 @@ def terms_at_ends(stage, config, learner, batches):
 
 
 def scenes(rng):
-    """Each of four people, seen by one of three cameras, with legs of that camera's tint. BRISQUE goes by the person."""
+    """Four people, each seen by one of three cameras, with legs of that camera's tint. BRISQUE goes by the person."""
     people, cameras, corners = np.arange(4), rng.permutation([0, 1, 2, rng.integers(3)]), rng.integers(4, 20, (4, 2))
     images = rng.integers(20, size=(4, 64, 48, 3))
     for image, person, light, (x, y) in zip(images, people, LIGHT[cameras], corners, strict=True):

@@ -62,7 +62,7 @@ def test_a_notebook_shows_unlabelled_footage_without_scores(in_world):
     _, records, has_labels = records_to_show(
         {"data": {"eval": "", "target": "footage:fog_scenes/videos", "train": "jta:scenes"}}
     )
-    assert (len(records.scenes), has_labels) == (6, False)
+    assert len({scene.path for scene in records.scenes}) == 3 and not has_labels
 
 
 def test_the_docs_name_only_files_and_functions_that_exist():

@@ -16,12 +16,9 @@ from flax import serialization, traverse_util
 
 from input_pipeline.errors import InputError
 from input_pipeline.media.files import natural_key
-from input_pipeline.media.footage_files import is_video
-from input_pipeline.media.images import read_image
-from input_pipeline.media.video import Video
 from input_pipeline.parallel import progress
 from psjax.inference.index_store import IndexStore, Source
-from psjax.models.cameras import MIN_PEOPLE, pooled_statistics, statistics_to_use, telling_frames
+from psjax.models.cameras import MIN_PEOPLE, pooled_statistics, statistics_to_use, telling_images
 from psjax.models.model import Model
 from psjax.models.statistics import Measurement
 from psjax.networks.conversion import Variables
@@ -103,10 +100,7 @@ def _is_at_hand(source: Source) -> bool:
 def _images(sources: Iterable[Source]) -> Iterator[np.ndarray]:
     for source in sources:
         with contextlib.suppress(InputError):  # it is named when its turn to be indexed comes
-            if is_video(source.path):
-                yield from (frame.image for frame in telling_frames(Video(source.path).sampled(source.stride)))
-            else:
-                yield read_image(source.path)
+            yield from telling_images(source.path, source.stride)
 
 
 def _noting_views(images: Iterator[np.ndarray], views: list[np.ndarray]) -> Iterator[np.ndarray]:

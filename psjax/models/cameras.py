@@ -2,10 +2,14 @@
 
 import itertools
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
+from input_pipeline.media.footage_files import is_video
+from input_pipeline.media.images import read_image
+from input_pipeline.media.video import Video
 from psjax.models.model import Model
 from psjax.models.statistics import Measurement, pooled
 from psjax.networks.conversion import Variables
@@ -22,6 +26,14 @@ def telling_frames(frames: Iterable[T]) -> Iterator[T]:
     """Of a video's sampled frames, those to measure: the first, for a short clip, and then a few seconds apart."""
     iterator = iter(frames)
     return itertools.chain(itertools.islice(iterator, _FIRST_FRAMES), itertools.islice(iterator, 0, None, _THEN_EVERY))
+
+
+def telling_images(file: Path, stride: int = 0) -> Iterator[np.ndarray]:
+    """A still, or those frames of a video."""
+    if is_video(file):
+        yield from (frame.image for frame in telling_frames(Video(file).sampled(stride)))
+    else:
+        yield read_image(file)
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:

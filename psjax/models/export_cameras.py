@@ -9,9 +9,7 @@ import numpy as np
 from input_pipeline.errors import InputError
 from input_pipeline.media.files import natural_key
 from input_pipeline.media.footage_files import find_footage, is_video
-from input_pipeline.media.images import read_image
-from input_pipeline.media.video import Video
-from psjax.models.cameras import MIN_PEOPLE, telling_frames
+from psjax.models.cameras import MIN_PEOPLE, telling_images
 from psjax.models.model import Model
 from psjax.models.ready import for_scenes
 
@@ -54,9 +52,6 @@ def at_camera(model: Model, camera: Path, files: Sequence[Path]) -> tuple[Model,
 def _images(files: Sequence[Path]) -> Iterator[np.ndarray]:
     for file in files:
         try:
-            if is_video(file):
-                yield from (frame.image for frame in telling_frames(Video(file).sampled(0)))
-            else:
-                yield read_image(file)
+            yield from telling_images(file)
         except InputError as error:
             log.warning("%s", error)
