@@ -10,6 +10,7 @@ import pytest
 
 import psjax
 from psjax import InputError, cli
+from psjax.models import search
 from psjax.models.importing import imported
 from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.config_files import load_config
@@ -22,14 +23,11 @@ from tests.torch_writing import write_weights
 ANSWERS = questions.read("peers")
 FRAME, NOWHERE = ANSWERS["frame"], Path("nowhere/checkpoint.pth")
 SEARCH = {"seqnet": "SeqNet", "nae": "NAE", "hoim": "HOIM", "oimnetpp": "OIMNet++", "coat": "COAT"}
-REID = {
+REID = {  # each set of names, pooling and norm at least once
     "bot_published": "fast-reid's BoT",
-    "bot_published_ibn": "fast-reid's BoT with IBN",
-    "bot": "fast-reid's BoT",
     "bot_ibn": "fast-reid's BoT with IBN",
     "mmt": "MMT",
     "mmt_ibn": "MMT or SpCL with IBN",
-    "spcl": "SpCL",
     "spcl_ibn": "SpCL with IBN",
 }
 
@@ -46,7 +44,8 @@ def ones_of(name):
 
 
 @pytest.mark.parametrize("name", SEARCH)
-def test_a_search_system_finds_and_describes_what_its_own_code_does(name):
+def test_a_search_system_finds_and_describes_what_its_own_code_does(name, monkeypatch):
+    monkeypatch.setattr(search, "_BOXES_AT_ONCE", 4)
     system, model = imported(weights_of(name), NOWHERE)
     published = load_config(name)
     assert system == SEARCH[name] and network_settings(model.network) == network_settings(search_network(published))
@@ -63,7 +62,10 @@ def test_a_search_system_finds_and_describes_what_its_own_code_does(name):
     np.testing.assert_allclose(searched, expected / (2**0.5 if name == "coat" else 1), atol=1e-4)
     if name == "seqnet":  # whose second stage takes only what can reach the threshold
         np.testing.assert_allclose(model.detect(FRAME, found.scores[2]).boxes, found.boxes[:3], atol=1e-3)
-    np.testing.assert_allclose(model.embed(FRAME, [questions.PEER_QUERY]), unit(ANSWERS[f"{name}/query"]), atol=1e-5)
+    if len(model.network.stages) > 1:  # with one stage, a query takes the detections' path
+        np.testing.assert_allclose(
+            model.embed(FRAME, [questions.PEER_QUERY]), unit(ANSWERS[f"{name}/query"]), atol=1e-5
+        )
 
 
 @pytest.mark.parametrize("name", REID)

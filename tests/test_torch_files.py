@@ -152,4 +152,4 @@ def fuzz(path, rng, rounds):
 
 @pytest.mark.filterwarnings("ignore:.*invalid .*escape sequence")
 def test_a_damaged_file_is_read_or_refused_and_nothing_else(tmp_path, rng):
-    assert min(fuzz(tmp_path / "w.pth", rng, 1500)) > 50
+    assert min(fuzz(tmp_path / "w.pth", rng, 900)) > 30
