@@ -132,8 +132,7 @@ def head_losses(
     config: ConfigDict, stage: RoiStage, tables: Variables, outputs: RoiOutputs, rois: Rois, truth: Batch
 ) -> tuple[Losses, Variables]:
     """A stage's terms on R RoIs, from its tables as they were, and the tables after those RoIs."""
-    switches, person = config.fidelity, rois.person
-    terms: Losses = {}
+    switches, person, terms = config.fidelity, rois.person, {}
     rated = truth["brisque"] != NO_BRISQUE
     fidelity = jnp.where(rated, losses.fidelity_target(truth["brisque"], switches.temperature), 1)
     if outputs.fidelity is not None:
@@ -189,7 +188,8 @@ def _flattened(x: jax.Array) -> jax.Array:
 def _domain_losses(
     options: ConfigDict, tables: Variables, outputs: Any, rois: Rois, truth: Batch
 ) -> tuple[Losses, Variables]:
-    terms, new, features = {}, {}, outputs.domain_features
+    terms: Losses = {}
+    new, features = {}, outputs.domain_features
     if features is not None and options.loss:
         table, rows = tables["domains"], truth["sequences"]
         loss, accuracy = table_loss(features, table, rows, rois.person, options.scale)
