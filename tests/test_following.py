@@ -217,3 +217,16 @@ def test_moved_footage_is_found_again_and_forgotten_footage_leaves_nothing(site,
     shutil.rmtree(footage)
     assert "4 frames" in run("forget", index, footage) and cached() == count - 9
     assert run("people", index, "--json") == [] and run("inspect", index, "--json")["detections"] == 0
+
+
+def test_an_index_weights_by_the_score_only_if_its_model_does(site, tmp_path):
+    index = shutil.copytree(site.index, tmp_path / "index")
+    query = Index(index).sightings.looks[0]
+    weighted = search(index, embeddings=query, top=1)[0]
+    (file,) = index.glob("model/checkpoints/*/info.json")
+    info = json.loads(file.read_text())
+    info["model"]["network"]["score_weighting"] = False
+    file.write_text(json.dumps(info))
+    plain = search(index, embeddings=query, top=1)[0]
+    assert (weighted.similarity, plain.similarity) == pytest.approx((0.95, 1), abs=1e-3)
+    assert weighted.frame_similarity == pytest.approx(0.95 * plain.frame_similarity, abs=1e-3)

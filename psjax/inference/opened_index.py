@@ -11,6 +11,7 @@ import numpy as np
 
 from input_pipeline.errors import InputError
 from input_pipeline.media.files import natural_key
+from input_pipeline.text import read_json
 from psjax.clustering.linkage import linked_groups
 from psjax.inference.index_store import IndexStore, PathLike
 from psjax.inference.sightings import Sightings
@@ -45,7 +46,9 @@ class Index:
 
     @functools.cached_property
     def sightings(self) -> Sightings:
-        return Sightings(self.store)
+        # From the model's spec, so that a search by sightings needs no JAX.
+        specs = (read_json(file)["model"]["network"] for file in self.folder.glob("model/checkpoints/*/info.json"))
+        return Sightings(self.store, all(spec.get("score_weighting", True) for spec in specs))
 
     @functools.cached_property
     def camera_of_sighting(self) -> np.ndarray:

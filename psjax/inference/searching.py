@@ -136,14 +136,14 @@ def _best_hits(index: Index, query: Query, top: int) -> Hits:
     cosines = sightings.looks @ wanted
     if query.unlike:
         cosines -= np.maximum((sightings.looks @ sightings.looks[query.unlike].T).max(1) - cosines, 0)
-    similarity = np.where(_allowed(index, query), cosines * sightings.scores, -np.inf)
+    similarity = np.where(_allowed(index, query), cosines * sightings.factors, -np.inf)
     best = best_rows(similarity, top)[:top].tolist()
     rows, peaks = [], []
     for sighting in best:
         members = sightings.members(sighting)
         within = _overlap(sightings.rows["seconds"][members], sightings.rows["seconds"][members], query)
         members = members[within] if within.any() else members
-        each = sightings.embeddings[members] @ wanted * sightings.rows["score"][members]
+        each = sightings.embeddings[members] @ wanted * sightings.row_factors(sightings.rows["score"][members])
         rows.append(members[each.argmax()])
         peaks.append(round(float(each.max()), 4))
     is_one_view = len(parts) == 1 and sightings.counts[query.like].sum() <= 1

@@ -29,7 +29,8 @@ class Sightings:
         starts, ends: [S], in seconds; NaN for a still.
     """
 
-    def __init__(self, store: IndexStore) -> None:
+    def __init__(self, store: IndexStore, score_weighting: bool = True) -> None:
+        self._score_weighting = score_weighting
         self.rows, self.embeddings = store.arrays()
         sources, frames = np.array(self.rows["source"], np.int64), self.rows["frame"]
         firsts = np.flatnonzero(np.diff(sources, prepend=-1) | np.diff(frames, prepend=0))
@@ -75,9 +76,13 @@ class Sightings:
         return looks
 
     @functools.cached_property
-    def scores(self) -> np.ndarray:
-        """[S], the mean of each one's detection scores."""
-        return (self._weights.sum(1) / self.counts).astype(np.float32)
+    def factors(self) -> np.ndarray:
+        """[S], what a search multiplies each one's cosine by: the mean of its `row_factors`."""
+        return self.row_factors((self._weights.sum(1) / self.counts).astype(np.float32))
+
+    def row_factors(self, scores: np.ndarray) -> np.ndarray:
+        """The detection scores, or ones for a model that ranks by the cosine alone."""
+        return scores if self._score_weighting else np.ones_like(scores)
 
     @functools.cached_property
     def surest_rows(self) -> np.ndarray:

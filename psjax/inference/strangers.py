@@ -58,9 +58,11 @@ def measure_bars(sightings: Sightings, cameras: np.ndarray) -> Bars:
     usual, probes, bars = float(np.median(strangers)), rng.permutation(len(rows))[:_PROBES], []
     at_home = cameras[own[probes], None] == cameras[sample]
     for views, of in ((sightings.embeddings, rows), (looks, own)):
-        level = _level(_products(views, of, looks, other) * sightings.scores[other], _ABOVE_STANDING_OUT, crowd)
+        level = _level(_products(views, of, looks, other) * sightings.factors[other], _ABOVE_STANDING_OUT, crowd)
         levels = level, _across(level, anyone[in_one_camera], anyone[~in_one_camera])
-        hits = np.where(own[probes, None] == sample, -1, views[of[probes]] @ looks[sample].T * sightings.scores[sample])
+        hits = np.where(
+            own[probes, None] == sample, -1, views[of[probes]] @ looks[sample].T * sightings.factors[sample]
+        )
         halfway = ((usual + float(np.median(np.where(there, hits, -1).max(1)))) / 2 for there in (at_home, ~at_home))
         bars.append(Bar(*map(max, levels, halfway)))
     return Bars(usual, join, *bars)
