@@ -9,6 +9,7 @@ from psjax.networks.backbones.pretrained import read_weights, with_backbone_weig
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.norms import Layout, Norm, NormKind
 from psjax.networks.reid.network import ReidNetwork
+from psjax.recipes import health
 from psjax.recipes.config_files import load_config
 from psjax.recipes.search.settings import search_network
 from tests.helpers import assert_trees_equal, random_variables_of
@@ -153,6 +154,17 @@ def test_rdsbn_is_eq_4_and_5(rng, rows):
         style, r = np.stack([sample.mean((0, 1)), sample.std((0, 1))]), params["gate"][1]
         a = 2 / (1 + np.exp(-(np.ones((1, rows)) @ (r[..., 0] @ style) if rows else (r[0] * style).sum(0))))
         np.testing.assert_allclose(actual, a * params["scale"][1] * normalised + a * params["bias"][1], atol=1e-5)
+
+
+def test_the_gates_spread_is_its_deviation_among_a_groups_real_samples(rng):
+    x, norm = rng.normal(1, 2, (6, 3, 2, 5)).astype(np.float32), Norm(NormKind("rectified", 2, 1))
+    layout = Layout(True, (0, 1), valid=np.arange(6) < 5)
+    variables = random_variables_of(norm, x, layout)
+    r = variables["params"]["gate"][:, 0, :, 0].repeat(3, 0)
+    gates = 2 / (1 + np.exp(-r[:, :1] * x.mean((1, 2)) - r[:, 1:] * x.std((1, 2))))
+    _, updated, signs = health.training_pass(norm, variables, x, layout)
+    assert signs["health/gate_spread"] == pytest.approx(np.mean([gates[:3].std(0), gates[3:5].std(0)]), rel=1e-3)
+    assert list(updated) == ["batch_stats"]
 
 
 @pytest.mark.parametrize("name", ["ibn", "bin", "sn"])

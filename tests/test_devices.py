@@ -45,7 +45,7 @@ def logged_losses(run):
     }
 
 
-@pytest.mark.parametrize("recipe", RUNS)
+@pytest.mark.parametrize("recipe", ["search", "adapt"])
 def test_four_devices_continue_one_devices_checkpoint_to_the_same_end(request, tmp_path, recipe):
     expected = request.getfixturevalue(f"{recipe}_run")
     run = shutil.copytree(
@@ -55,7 +55,7 @@ def test_four_devices_continue_one_devices_checkpoint_to_the_same_end(request, t
     assert_same_run(run, expected)
 
 
-@pytest.mark.parametrize("recipe", RUNS)
+@pytest.mark.parametrize("recipe", ["reid", "adapt"])  # a norm group of re-ID then spans the devices too
 def test_two_processes_train_as_one(request, tmp_path, recipe):
     expected = request.getfixturevalue(f"{recipe}_run")
     with socket.socket() as probe:

@@ -175,9 +175,8 @@ class Norm(nn.Module):
             gate_shape = (self.kind.gate_rows, 2, 1) if self.kind.gate_rows else (1, 2, shape[1])
             gate = self.param("gate", nn.initializers.zeros, (shape[0], *gate_shape))
             weight = self.kind.gate_gain * rectification(of_branch(gate), instance, self.kind.epsilon)
-            if self.is_mutable_collection("intermediates"):
-                _, variances = pooled_moments((groups.members(weight), jnp.zeros(())), groups.members(counts > 0))
-                self.sow("intermediates", "gate_spread", jnp.sqrt(jax.lax.stop_gradient(variances)).mean())
+            if layout.train:
+                self.sow("intermediates", "gates", (groups.members(weight), groups.members(counts > 0)))
             a, b = a * weight, b * weight
         return layout.zero_padding(scale_and_shift(x, a, b))
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from psjax.networks.conversion import Variables
+from psjax.networks.norms import pooled_moments
 from psjax.ops import masked_mean
 
 HEALTH = "health/"  # in the name of a value that is no part of the loss
@@ -27,8 +28,17 @@ def training_pass(network: Any, variables: Variables, *inputs: Any, **method: st
     outputs, updated = network.apply(
         variables, *inputs, **method, mutable=["batch_stats", "agent_nodes", "intermediates"]
     )
-    spreads = jax.tree.leaves(updated.pop("intermediates", {}))
-    return outputs, updated, signs(gate_spread=jnp.stack(spreads).mean()) if spreads else {}
+    sown = jax.tree.leaves(updated.pop("intermediates", {}))
+    return outputs, updated, signs(gate_spread=_gate_spread(sown[::2], sown[1::2])) if sown else {}
+
+
+def _gate_spread(gates: list[jax.Array], valid: list[jax.Array]) -> jax.Array:
+    """From each norm's gates [G, n, C] and real samples [G, n]. Norms are joined, so that devices seldom confer."""
+    deviations = []
+    for shape, counted in {each.shape: each for each in valid}.items():
+        joined = jax.lax.stop_gradient(jnp.concatenate([each for each in gates if each.shape[:2] == shape], -1))
+        deviations.append(jnp.sqrt(pooled_moments((joined, jnp.zeros(())), counted)[1]).mean(0))
+    return jnp.concatenate(deviations).mean()
 
 
 def accuracy(logits: jax.Array, labels: jax.Array, mask: jax.Array) -> jax.Array:
