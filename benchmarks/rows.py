@@ -54,11 +54,11 @@ def compiled_step(stage: Stage, config: ConfigDict, learner: Learner, batch: Any
     """The same for a stage's train step, as a function that takes the next step and returns its metrics."""
     stepper = Stepper(stage, config)
     state, batch = stepper.on_devices(stepper.fresh_state(learner)), stepper.batch_on_devices(batch)
-    program, cost = compiled(stepper.step, state, batch)
+    program, cost = compiled(stepper.program, state, batch, stepper.seed)
 
     def step() -> Any:
         nonlocal state
-        state, metrics = jax.block_until_ready(program(state, batch))
+        state, metrics = jax.block_until_ready(program(state, batch, stepper.seed))
         assert not metrics["failures"]
         return metrics
 

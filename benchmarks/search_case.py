@@ -58,7 +58,7 @@ def main() -> None:
     for remat in (False, True):
         config, stage, learner, batch = paper_size_case(4, remat)
         stepper = Stepper(stage, config)
-        program: Any = stepper.step.lower(stepper.fresh_state(learner), batch).compile()
+        program: Any = stepper.program.lower(stepper.fresh_state(learner), batch, stepper.seed).compile()
         total = working_bytes(program) + program.memory_analysis().argument_size_in_bytes
         print(f"batch of 4 on {jax.device_count()} device(s), {remat=}: {total / 1e9:.1f} GB", flush=True)
 

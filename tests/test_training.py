@@ -139,7 +139,9 @@ def test_renaming_the_targets_identities_changes_nothing_and_new_clusters_recomp
             file, tmp_path / f"fog/bounding_box_train/{rng.integers(1, 99):04}_{file.name.split('_')[1]}_{i}.jpg"
         )
     traces, step = [], Stepper._step
-    monkeypatch.setattr(Stepper, "_step", lambda self, state, batch: traces.append(1) or step(self, state, batch))
+    monkeypatch.setattr(
+        Stepper, "_step", lambda self, state, batch, seed: traces.append(1) or step(self, state, batch, seed)
+    )
     assert (
         main(train_arguments("reid", tmp_path / "run", data__target=f"market1501:{tmp_path}/fog", data__eval="")) == 0
     )

@@ -26,15 +26,20 @@ class TrainState:
 
 
 class Stepper:
-    """Trains one stage. `step(state, batch)` gives the next state and the step's metrics."""
+    """Trains one stage. `program(state, batch, seed)` is the jitted step, which all seeds share."""
 
     def __init__(self, stage: Stage, config: ConfigDict) -> None:
-        self._stage, self._seed, self._rate = stage, config.seed, config.optimiser.learning_rate
+        self._stage, self._rate = stage, config.optimiser.learning_rate
+        self.seed = np.asarray(jax.random.key_data(jax.random.key(config.seed)))
         self._direction = update_direction(config.optimiser, stage.decays)
         self._replicated, self._split = devices.shardings()
-        self.step = jax.jit(
+        self.program = jax.jit(
             self._step, donate_argnums=0, out_shardings=self._replicated, compiler_options=devices.compiler_options()
         )
+
+    def step(self, state: TrainState, batch: Batch) -> tuple[TrainState, dict[str, jax.Array]]:
+        """The next state and the step's metrics."""
+        return self.program(state, batch, self.seed)
 
     def fresh_state(self, learner: Learner, step: int = 0, failures: int = 0) -> TrainState:
         """A state on the host, with an optimiser that has seen nothing."""
@@ -54,8 +59,8 @@ class Stepper:
         """From this process's share of the batch."""
         return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._split, x), batch)
 
-    def _step(self, state: TrainState, batch: Batch) -> tuple[TrainState, dict[str, jax.Array]]:
-        key = jax.random.fold_in(jax.random.key(self._seed), state.step)
+    def _step(self, state: TrainState, batch: Batch, seed: jax.Array) -> tuple[TrainState, dict[str, jax.Array]]:
+        key = jax.random.fold_in(jax.random.wrap_key_data(seed), state.step)
 
         def objective(params: Any) -> tuple[jax.Array, tuple[Losses, Learner]]:
             terms, learner = self._stage.loss(_with_params(state.learner, params), batch, key)
