@@ -9,7 +9,8 @@ import pytest
 
 import psjax
 from input_pipeline.media.images import cut_out, read_image, resize_crop
-from psjax.inference.index_store import IndexStore, require_header
+from psjax.inference.index_header import require_header
+from psjax.inference.index_store import IndexStore
 from psjax.inference.indexing import build_index
 from psjax.inference.people import people
 from psjax.inference.report import write_report

@@ -208,7 +208,7 @@ def test_playlists_are_not_followed(tmp_path, name, text):
     record(tmp_path / "a.ts", range(3))
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=name):
-        Video(tmp_path / name).count_frames()
+        list(Video(tmp_path / name).frames(range(3)))
 
 
 @pytest.mark.parametrize("name", ["concat:a|b.mp4", "-100%d ?#.mp4", os.fsdecode(b"caf\xe9.mp4"), "no ending"])

@@ -61,10 +61,6 @@ class Video:
         height, width, _ = next(self.frames([0])).image.shape
         return height, width
 
-    def count_frames(self) -> int:
-        """The true number of frames, found by decoding them all."""
-        return sum(1 for _ in self._pass())
-
     def frames(self, wanted: Container[int], last: int | None = None) -> Iterator[Frame]:
         """The wanted frames in order, up to the end, or up to `last`, which must exist."""
         for number, picture in self._pass():

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from psjax.inference.coverage import omissions
-from psjax.inference.index_store import require_header
+from psjax.inference.index_header import require_header
 from psjax.inference.opened_index import IndexLike, as_index
 
 

@@ -6,15 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from input_pipeline.errors import InputError
+from psjax.inference.index_header import begin_index, read_header, stamp_as_current
 from psjax.inference.index_lock import locked
 from psjax.inference.index_model import check_same_model, copy_model
-from psjax.inference.index_store import (
-    IndexStore,
-    begin_index,
-    create_index,
-    read_header,
-    stamp_as_current,
-)
+from psjax.inference.index_store import IndexStore, create_index
 from psjax.models.model import Model
 from psjax.runs.outputs import check_folder
 

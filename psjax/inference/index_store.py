@@ -29,10 +29,9 @@ import numpy as np
 
 from input_pipeline.errors import InputError
 from input_pipeline.media.demuxing import KeyFrame
-from input_pipeline.text import read_json
-from psjax.runs.writing import check_format_version, replacing, write_json
+from psjax.inference.index_header import finish_index, require_header
+from psjax.runs.writing import replacing
 
-FORMAT_VERSION = 2
 STILL = -1  # the frame of an image
 ROW = np.dtype([("source", "<i4"), ("frame", "<i4"), ("seconds", "<f4"), ("score", "<f4"), ("box", "<f4", 4)])
 
@@ -89,36 +88,11 @@ def file_version(path: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
-def begin_index(folder: Path, embedding_size: int) -> None:
-    """Claims a folder before anything else is written there. Until `create_index`, nothing in it is to be trusted."""
-    write_json(folder / "index.json", _header(embedding_size) | {"unfinished": True})
-
-
 def create_index(folder: Path, embedding_size: int) -> None:
-    """Makes an empty index. index.json comes last: it marks the folder as whole."""
+    """Makes an empty index."""
     with contextlib.closing(_connect(folder)) as catalogue:
         catalogue.executescript(_SCHEMA)
-    write_json(folder / "index.json", _header(embedding_size))
-
-
-def read_header(folder: Path) -> dict[str, Any] | None:
-    """That of a whole index, or None if none has been made there yet."""
-    if not (folder / "index.json").is_file():
-        return None
-    header = read_json(folder / "index.json")
-    check_format_version(header, FORMAT_VERSION, folder / "index.json")
-    return None if header.get("unfinished") else header
-
-
-def stamp_as_current(folder: Path) -> None:
-    if (header := require_header(folder))["format_version"] < FORMAT_VERSION:
-        write_json(folder / "index.json", _header(header["embedding_size"]))
-
-
-def require_header(folder: Path) -> dict[str, Any]:
-    if (header := read_header(folder)) is None:
-        raise InputError(f"{folder} is not an index. Make one with: psjax index RUN SOURCE --out {folder}")
-    return header
+    finish_index(folder, embedding_size)
 
 
 @contextlib.contextmanager
@@ -133,10 +107,6 @@ def explaining_failed_writes(folder: Path) -> Iterator[None]:
             f"Could not write {folder} ({getattr(error, 'strerror', error)}). What was indexed is intact: make sure "
             "that the disk has space and can be written, and run the same command again."
         ) from error
-
-
-def _header(embedding_size: int) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, "embedding_size": embedding_size}
 
 
 def _connect(folder: Path) -> sqlite3.Connection:
@@ -319,13 +289,13 @@ class IndexStore:
         if message:
             self._writable().execute("INSERT INTO problems VALUES (?, ?)", (os.fsencode(path), os.fsencode(message)))
 
-    def forget(self, path: Path) -> None:
+    def mark_dead(self, path: Path) -> None:
         self._writable().execute("UPDATE sources SET dead = 1 WHERE path = ?", (os.fsencode(path),))
         self.set_problem(path, None)
 
     def begin_source(self, path: Path, version: str, stride: int) -> Source:
         """A new entry for the file, in place of any earlier one."""
-        self.forget(path)
+        self.mark_dead(path)
         cursor = self._writable().execute(
             "INSERT INTO sources (path, version, stride) VALUES (?, ?, ?)", (os.fsencode(path), version, stride)
         )
@@ -401,7 +371,7 @@ class IndexStore:
     def erase(self, paths: Iterable[Path]) -> None:
         """Removes the files, and the cameras that have no other, from every byte of the index."""
         for path in paths:
-            self.forget(path)
+            self.mark_dead(path)
             self._catalogue.execute("DELETE FROM file_cameras WHERE path = ?", (os.fsencode(path),))
         self._writable().execute("DELETE FROM cameras WHERE camera NOT IN (SELECT camera FROM file_cameras)")
         self.compact()

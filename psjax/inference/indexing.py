@@ -148,7 +148,7 @@ def _drop_stale_problems(store: IndexStore, roots: Sequence[Path]) -> None:
         if not resolved.isdisjoint((path, *path.parents)):
             source = store.find(path)
             if source is None or (source.first_row is None and not os.path.lexists(path)):
-                store.forget(path)
+                store.mark_dead(path)
 
 
 def _readable(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from input_pipeline.media.damage import clock
 from input_pipeline.text import printable
 from psjax.inference.describing import IndexDescription
-from psjax.inference.index_store import FORMAT_VERSION
+from psjax.inference.index_header import FORMAT_VERSION
 from psjax.inference.people import Person
 from psjax.inference.places import Sighting
 from psjax.inference.searching import Hit
