@@ -10,13 +10,15 @@ import os
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the two share the GPU
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # PyTorch's profiler, which counts its memory, stays quiet
 
+import jax
+
 from benchmarks.measuring import hardware, matrix_rate
 from psjax.cli.huge_pages import restart_with_huge_pages
 
 _GROUPS = {"ops": "op_rows", "search": "search_rows", "reid": "reid_rows"}
 
 
-def compare(group: str) -> None:
+def compare(group: str, with_compile: bool) -> None:
     import torch
 
     from benchmarks.rows import DTYPE, HEADER, measure
@@ -26,21 +28,24 @@ def compare(group: str) -> None:
     rate = matrix_rate(DTYPE)
     print(f"torch {torch.__version__}, {DTYPE}, {rate / 1e9:,.0f} GFLOP/s in a matrix product\n\n{HEADER}")
     for row in importlib.import_module(f"benchmarks.{_GROUPS[group]}").rows():
-        print(measure(row, rate), flush=True)
+        print(measure(row, rate, with_compile), flush=True)
+    if memory := jax.local_devices()[0].memory_stats():
+        print(f"psjax's peak on the device: {memory['peak_bytes_in_use'] / 1e9:.1f} GB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("group", choices=[*_GROUPS, "data"])
-    group = parser.parse_args().group
+    parser.add_argument("--compile", action="store_true", help="also try torch.compile on PyTorch's ResNets")
+    options = parser.parse_args()
     print(hardware())
-    if group == "data":
+    if options.group == "data":
         from benchmarks import data_rows
 
         for line in data_rows.lines():
             print(line, flush=True)
     else:
-        compare(group)
+        compare(options.group, options.compile)
 
 
 if __name__ == "__main__":

@@ -75,7 +75,12 @@ def rows() -> Iterator[Row]:
     embed, cost = compiled(devices.compiled(embed_crops), model.network, 0, *inputs)
     check_agreement("embedding", embed(*inputs)[-1], reference.embed(their_images))
     yield Row(
-        "Re-ID embedding, 64 crops", lambda: embed(*inputs), lambda: reference.embed(their_images), cost, rounds=2
+        "Re-ID embedding, 64 crops",
+        lambda: embed(*inputs),
+        lambda: reference.embed(their_images),
+        cost,
+        2,
+        reference.resnet,
     )
 
     labels = np.arange(2 * _PER_DOMAIN, dtype=np.int32) // 4
@@ -87,4 +92,4 @@ def rows() -> Iterator[Row]:
         return reference.train_step(their_images, their_labels, optimiser)
 
     check_agreement("loss", step()["loss"], theirs())
-    yield Row("Re-ID train step, RDSBN, 64 crops", step, theirs, cost, rounds=2)
+    yield Row("Re-ID train step, RDSBN, 64 crops", step, theirs, cost, 2, reference.resnet)

@@ -1,6 +1,8 @@
 """A row of the comparison with PyTorch, and how it is measured."""
 
+import contextvars
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,9 +20,12 @@ from psjax.training.step import Stepper
 ON_GPU = jax.default_backend() == "gpu"
 DEVICE = "cuda" if ON_GPU else "cpu"
 DTYPE = compute_dtype()
+# PyTorch is timed in each, and its best counts.
+_PEER_DTYPES = ("float32", "bfloat16") if not ON_GPU and torch.ops.mkldnn._is_mkldnn_bf16_supported() else (DTYPE,)
+_peer_dtype = contextvars.ContextVar("peer_dtype", default=DTYPE)
 HEADER = (
-    "| Row | psjax | PyTorch | Speed-up | Compiling | psjax memory | PyTorch memory | Matrix rate |\n"
-    + "|---" * 8
+    "| Row | psjax | PyTorch | Its setting | Speed-up | Compiling | psjax memory | PyTorch memory | Matrix rate |\n"
+    + "|---" * 9
     + "|"
 )
 
@@ -41,6 +46,7 @@ class Row:
     theirs: Callable[[], Any]
     cost: Cost
     rounds: int = 3
+    resnet: Any = None  # PyTorch's, if the work has one. Only then do its precision and compiling matter.
 
 
 def compiled(function: Any, *arguments: Any) -> tuple[Any, Cost]:
@@ -70,7 +76,7 @@ def tensor(array: Any) -> torch.Tensor:
 
 
 def autocast() -> Any:
-    return torch.autocast(DEVICE, torch.bfloat16, enabled=DTYPE == "bfloat16")
+    return torch.autocast(DEVICE, torch.bfloat16, enabled=_peer_dtype.get() == "bfloat16")
 
 
 def check_agreement(name: str, ours: Any, theirs: torch.Tensor, tolerance: float | None = None) -> None:
@@ -81,20 +87,32 @@ def check_agreement(name: str, ours: Any, theirs: torch.Tensor, tolerance: float
         raise AssertionError(f"{name}: psjax and PyTorch differ by {error:.2g}")
 
 
-def measure(row: Row, matrix_rate: float) -> str:
+def measure(row: Row, matrix_rate: float, with_compile: bool = False) -> str:
     """A line of the table. The matrix rate counts the operations of PyTorch's products and convolutions."""
 
-    def theirs() -> None:
-        row.theirs()
+    def theirs(dtype: str = DTYPE, stance: str = "force_eager") -> None:
+        token = _peer_dtype.set(dtype)
+        with torch.compiler.set_stance(stance):
+            row.theirs()
+        _peer_dtype.reset(token)
         if ON_GPU:
             torch.cuda.synchronize()
 
     with FlopCounterMode(display=False) as counter:  # this is also PyTorch's warm-up
         their_bytes = _working_bytes(theirs)
-    ours, torchs = best_times([row.ours, theirs], row.rounds)
+    settings = {dtype: functools.partial(theirs, dtype) for dtype in (_PEER_DTYPES if row.resnet else ())}
+    if with_compile and row.resnet:
+        torch.compiler.reset()
+        for number in range(1, 5):
+            row.resnet.get_submodule(f"layer{number}").compile(dynamic=False)
+        settings |= {f"{dtype}, compiled": functools.partial(theirs, dtype, "default") for dtype in _PEER_DTYPES}
+    settings = settings or {"float32": theirs}
+    ours, *times = best_times([row.ours, *settings.values()], row.rounds)
+    torchs, best = min(zip(times, settings, strict=True))
     share = f"{counter.get_total_flops() / ours / matrix_rate:.0%}" if counter.get_total_flops() else "-"
-    cells = (row.name, _duration(ours), _duration(torchs), f"{torchs / ours:.2f}x", f"{row.cost.compile_seconds:.1f} s")
-    return "| " + " | ".join((*cells, _size(row.cost.working_bytes), _size(their_bytes), share)) + " |"
+    cells: tuple[str, ...] = (row.name, _duration(ours), _duration(torchs), best, f"{torchs / ours:.2f}x")
+    cells += (f"{row.cost.compile_seconds:.1f} s", _size(row.cost.working_bytes), _size(their_bytes), share)
+    return f"| {' | '.join(cells)} |"
 
 
 def _working_bytes(work: Callable[[], None]) -> int:

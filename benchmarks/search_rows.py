@@ -45,11 +45,18 @@ def rows() -> Iterator[Row]:
     inputs = jax.device_put((model.variables, batch["images"][:1], batch["sizes"][:1]))
     detect, cost = compiled(devices.compiled(detect_padded), model.network, 0, *inputs)
     frame = tensor(batch["images"][:1])
-    yield Row("Search inference, 1080p frame", lambda: detect(*inputs), lambda: reference.detect(frame), cost, rounds=2)
+    yield Row(
+        "Search inference, 1080p frame",
+        lambda: detect(*inputs),
+        lambda: reference.detect(frame),
+        cost,
+        2,
+        reference.resnet,
+    )
 
     step, cost = compiled_step(stage, config, learner, batch)
     trained = [parameter for parameter in reference.parameters() if parameter.requires_grad]
     optimiser = torch.optim.SGD(trained, 1e-6, momentum=0.9, weight_decay=config.optimiser.weight_decay)
     tensors = {name: tensor(values) for name, values in batch.items()}
     name = f"Search train step, {config.batch_size} x 1080p"
-    yield Row(name, step, lambda: reference.train_step(tensors, optimiser), cost, rounds=2)
+    yield Row(name, step, lambda: reference.train_step(tensors, optimiser), cost, 2, reference.resnet)

@@ -41,7 +41,7 @@ class BranchNorm(nn.Module):
             return y
         r, mean = self.params["gate"][branch].sum(0), x.mean((2, 3), keepdim=True)
         deviation = (x.square().mean((2, 3), keepdim=True) - mean.square() + 1e-5).sqrt()
-        return y * torch.sigmoid(r[0] * mean + r[1] * deviation).to(y.dtype)
+        return y * (2 * torch.sigmoid(r[0] * mean + r[1] * deviation)).to(y.dtype)
 
 
 def _modules(params: dict[str, Any], statistics: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any, Any]]:

@@ -60,7 +60,7 @@ class TorchSearch(nn.Module):
             heads(mean, f"{name}.expand", f"{name}.bn", "relu", f"{name}.reduce").sigmoid()
             for name in ("separation.id_attention", "separation.domain_attention")
         )
-        scale = (domain_mask.square() * variance + 1e-5).rsqrt()
+        scale = (domain_mask.square() * variance.maximum((1e-3 * mean).square()) + 1e-12).rsqrt()
         x = torch.addcmul((-domain_mask * mean * scale)[..., None, None], x, (id_mask * scale)[..., None, None])
         with autocast():
             pooled = [part.amax((2, 3)).float() for part in (x, self.resnet.get_submodule("layer4")(x))]
