@@ -1,4 +1,4 @@
-"""mot_small.py with an eighth of its work, so that a table of several seeds fits on a CPU.
+"""mot_small.py with a sixth of its training, so that a table of several seeds fits on a CPU.
 
     launch/table.sh mot_brief 4 --seeds 0 1 2 --config.data.train=mot:TRAIN --config.data.eval=mot:TEST
 
@@ -14,8 +14,8 @@ def get_config() -> ConfigDict:
     config = load_config(str(SHIPPED / "mot_small.py"))
     config.steps = 300
     config.checkpoint_every = 300
-    config.images.update(min_size=224, max_size=384, zoom=1.4)
-    config.detector.update(anchor_sizes=(16, 26, 42, 66, 104), anchors_per_image=128)
+    config.images.update(min_size=320, max_size=432, zoom=1.4)
+    config.detector.update(anchor_sizes=(20, 33, 53, 86, 140))
     config.detector.update(train_candidates=1000, train_proposals=128, test_candidates=1000, test_proposals=48)
-    config.detector.update(rois_per_image=16, roi_size=(8, 4))
+    config.detector.update(rois_per_image=24, roi_size=(8, 4))
     return config

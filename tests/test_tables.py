@@ -203,6 +203,10 @@ def test_compare_groups_seeds_names_rows_by_their_settings_and_adds_the_papers_f
         ["proposed,no_resize domain.loss_weight=0.1", "1", "31.0", "25.0"],
         ["proposed domain.loss_weight=0.5", "1", "32.0", "25.5"],
     ]
+    older = load_config("jta_dg:fat").to_dict()
+    del older["detector"]["cascade"]
+    write_config(tmp_path / "0", older)
+    assert [len(row.runs) for row in compare([tmp_path / name for name in "012"])] == [1, 2]
     (tmp_path / "0/metrics.json").unlink()
     assert cli.main(["compare", *runs]) == 2
     assert "has no scores yet" in capsys.readouterr().err

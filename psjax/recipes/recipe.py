@@ -33,8 +33,6 @@ class Recipe(abc.ABC):
     prepares_footage: ClassVar[bool] = True  # whether it trains on a target's whole frames
     variants: ClassVar[Mapping[str, Variant]] = {}  # of every config of this recipe
     tables: ClassVar[Mapping[str, Table]] = {}  # its paper's, by number
-    # By dotted field, what runs did before it existed, where that is not its default.
-    before: ClassVar[dict[str, Any]] = {}
 
     @staticmethod
     @abc.abstractmethod

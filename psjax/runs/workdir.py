@@ -23,11 +23,12 @@ _CONTENTS = (
     "adaptation.json",
     "adaptation.html",
 )
-# They change how long a run trains or what it reports, not what a step does.
-MAY_CHANGE = (
-    *("steps", "schedule.epochs", "adapt.epochs", "checkpoint_every", "log_every", "score_start", "remat"),
-    *("data.eval", "data.render", "score_every", "keep_checkpoints"),
+# They change no weight.
+REPORTING = (
+    *("checkpoint_every", "keep_checkpoints", "log_every", "score_every", "score_start", "remat"),
+    *("data.eval", "data.render"),
 )
+_MAY_CHANGE = ("steps", "schedule.epochs", "adapt.epochs", *REPORTING)
 _ADVISED = "stopped_asking_for"  # in config.json, until training goes on
 
 
@@ -65,7 +66,7 @@ def check_same_experiment(workdir: Path, config: Mapping[str, Any], implied: Map
         implied: by dotted field, what a run did if its config.json is older than that field; None for anything.
     """
     stored = {**implied, **flattened(read_config(workdir))}
-    free = {*MAY_CHANGE, *stored.get(_ADVISED, ())}
+    free = {*_MAY_CHANGE, *stored.get(_ADVISED, ())}
     lines = [
         f"  {field}: {stored[field]!r} there, {value!r} now"
         for field, value in flattened(config).items()

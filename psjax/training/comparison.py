@@ -4,7 +4,7 @@ import dataclasses
 import json
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +16,9 @@ from psjax.recipes.config_files import combined
 from psjax.recipes.papers import Benchmark
 from psjax.recipes.recipe import Recipe
 from psjax.runs.config import flattened, read_config
+from psjax.runs.workdir import REPORTING
 
 _SHOWN = ("mAP", "top1", "cross_camera_mAP", "cross_camera_top1", "detection_ap", "detection_recall")
-# They change no weight.
-_REPORTING = (
-    "checkpoint_every",
-    "keep_checkpoints",
-    "log_every",
-    "score_every",
-    "score_start",
-    "remat",
-    "data.eval",
-    "data.render",
-)
 
 Settings = dict[str, Any]
 
@@ -47,12 +37,13 @@ class Row:
 def compare(runs: Sequence[Path]) -> list[Row]:
     """A row is named after the variant that its settings amount to, and whatever else tells it from the others."""
     groups: dict[str, list[Path]] = defaultdict(list)
-    settings = {}
+    settings, metrics = {}, {}
     for run in {run.resolve(): run for run in runs}.values():
         own = _settings(run)
         if not (run / "metrics.json").is_file():
             raise InputError(f"{run} has no scores yet. Finish it with the command that started it, or leave it out.")
-        if read_json(run / "metrics.json"):  # a shared first stage has none
+        metrics[run] = read_json(run / "metrics.json")
+        if metrics[run]:  # a shared first stage has none
             settings[key := json.dumps(own, sort_keys=True)] = own
             groups[key].append(run)
     if not groups:
@@ -71,7 +62,7 @@ def compare(runs: Sequence[Path]) -> list[Row]:
             )
         ]
         name = " ".join([variants[key] or members[0].resolve().name, *(extras if variants[key] else ())])
-        scores, seeds = _summary(members), [read_config(run).get("seed", 0) for run in members]
+        scores, seeds = _summary(metrics[run] for run in members), [read_config(run).get("seed", 0) for run in members]
         paper = {dataset: _paper(settings[key], variants[key], dataset, [*variants.values()]) for dataset in scores}
         rows.append(Row(name, list(map(str, members)), seeds, scores, {k: v for k, v in paper.items() if v}))
     return rows
@@ -105,7 +96,9 @@ def _settings(run: Path) -> Settings:
     """What made the run, apart from its seed. A first stage that it shares counts as its own."""
     own = flattened(read_config(run))
     if recipe := RECIPES.get(own["recipe"]):
-        own = flattened(recipe.defaults().to_dict()) | recipe.before | own
+        today = flattened(recipe.defaults().to_dict())
+        # With the same settings, a release that had fewer fields may have trained differently.
+        own = today | own | {"older_release": bool(today.keys() - {*own, *REPORTING})}
     start = Path(own.get("init_from") or run).expanduser()
     if start.resolve() != run.resolve() and (start / "config.json").is_file():
         earlier = flattened(read_config(start))
@@ -113,7 +106,7 @@ def _settings(run: Path) -> Settings:
             own |= {field: earlier[field] for field in ("init_from", "pretrain.epochs")}
         elif earlier.get("seed") == own["seed"]:  # each seed may have a start of its own
             own["init_from"] = own["init_from"].removesuffix(f"_seed{own['seed']}")
-    return {field: value for field, value in own.items() if field != "seed" and field not in _REPORTING}
+    return {field: value for field, value in own.items() if field != "seed" and field not in REPORTING}
 
 
 def _fields(settings: Settings, variant: str) -> dict[str, Any]:
@@ -127,10 +120,10 @@ def _variant(settings: Settings) -> str:
     return max(fitting, key=lambda row: len(_fields(settings, row)), default="")
 
 
-def _summary(runs: Sequence[Path]) -> dict[str, Any]:
+def _summary(runs: Iterable[dict[str, Any]]) -> dict[str, Any]:
     values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        for dataset, metrics in read_json(run / "metrics.json").items():
+        for dataset, metrics in run.items():
             for metric in (metric for metric in metrics if not metric.endswith("_queries")):
                 values[dataset][metric].append(metrics[metric])
 

@@ -51,11 +51,12 @@ def planned(
     """
     if "seed" in overrides:
         raise InputError("A table sets the seed itself. Use --seeds in place of --config.seed.")
-    (file, common), recipe = find_config(config_name), RECIPES[load_config(config_name, overrides).recipe]
+    (file, common), base = find_config(config_name), load_config(config_name, overrides)
+    recipe = RECIPES[base.recipe]
     if table not in recipe.tables and not table[:1].isalpha():
         known = "; ".join(f"{number} ({each.title})" for number, each in recipe.tables.items()) or "none"
         raise InputError(f"{file.name} has no table {table!r}. It has: {known}.")
-    if not load_config(config_name, overrides).data.eval:
+    if not base.data.eval:
         raise InputError("A table needs scores. Set --config.data.eval=KIND:PATH.")
     runs: dict[Path, ConfigDict] = {}
     rows = []
