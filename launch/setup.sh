@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes .venv and installs psjax into it, with any extras named: launch/setup.sh [cuda12] [notebooks] [onnx] [dev]
+# Makes .venv and installs psjax into it, with any extras named: launch/setup.sh [cuda12 or v100] [notebooks] [onnx] [dev]
 # PYTHON chooses the interpreter. It does nothing when the install is up to date.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."

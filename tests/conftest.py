@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.quick_compiling import FLAGS
+from tests.quick_compiling import FLAGS, collect_garbage_seldom
 
 # Before JAX loads, and inherited by the other workers: they share the cache, the datasets and the trained runs.
 if "PYTEST_XDIST_WORKER" not in os.environ:
@@ -21,6 +21,8 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
 import filelock
 import numpy as np
 import pytest
+
+collect_garbage_seldom()
 
 
 def made_once(path, make):

@@ -3,6 +3,9 @@
 import multiprocessing
 import os
 import sys
+from concurrent.futures import ProcessPoolExecutor
+
+from tests.quick_compiling import collect_garbage_seldom
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -10,14 +13,25 @@ _CONTEXT.set_forkserver_preload(
 )
 
 
-def _train(arguments, environment, devices, pipe):
+def _start(devices):
     import jax
 
+    collect_garbage_seldom()
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", devices)
+
+
+def on_devices(count, function):
+    """`function()` in a process with this many CPU devices."""
+    with ProcessPoolExecutor(1, _CONTEXT, _start, (count,)) as pool:
+        return pool.submit(function).result()
+
+
+def _train(arguments, environment, devices, pipe):
     from psjax.main import main
 
     os.environ.update(environment)
-    jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_num_cpu_devices", devices)
+    _start(devices)
     for descriptor in (1, 2):
         os.dup2(pipe.fileno(), descriptor)
     sys.exit(main(arguments))

@@ -61,9 +61,17 @@ def test_a_config_mistake_gets_one_line(tmp_path, capsys, recipe, overrides, mes
     assert message in line and not (tmp_path / "run").exists()
 
 
-def test_a_batch_that_the_devices_do_not_divide_is_refused():
-    with pytest.raises(Exception, match="3 devices do not divide"):
-        RECIPES["generalise"].validate(load_config("jta_dg"), devices=3)
+@pytest.mark.parametrize(
+    ("name", "count", "field", "value", "usable"),
+    [("jta_dg", 8, "batch_size", 8, 4), ("jta_dg", 3, "batch_size", 6, 2), ("msuda_market", 6, "batch.people", 9, 4)],
+)
+def test_a_batch_that_the_devices_do_not_divide_is_refused_with_two_ways_on(name, count, field, value, usable):
+    recipe = RECIPES[load_config(name).recipe]
+    with pytest.raises(Exception, match=f"{count} devices do not divide.* --config.{field}={value}, .*use {usable} of"):
+        recipe.validate(load_config(name), devices=count)
+    recipe.validate(load_config(name), devices=usable)
+    if name == "jta_dg":
+        recipe.validate(load_config(name, {field: str(value)}), devices=count)
 
 
 def test_every_missing_dataset_is_named_before_any_work(tmp_path, monkeypatch, capsys):

@@ -1,14 +1,17 @@
 """Results do not depend on the number of devices or processes, and every step lowers for CUDA."""
 
 import json
+import os
 import re
 import shutil
 import socket
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 
+from psjax import cli, ops
 from psjax.models.reid import ReidModel, embed_crops
 from psjax.models.search import detect_padded
 from psjax.ops import devices
@@ -17,7 +20,7 @@ from psjax.recipes.data import load_data
 from psjax.runs import checkpoints
 from psjax.training.step import Stepper
 from tests.helpers import assert_trees_equal, finish, stored_state, tiny_config, train_arguments
-from tests.processes import Training
+from tests.processes import Training, on_devices
 
 pytestmark = pytest.mark.usefixtures("in_world")
 
@@ -53,6 +56,25 @@ def test_four_devices_continue_one_devices_checkpoint_to_the_same_end(request, t
     )
     finish(Training(train_arguments(recipe, run), devices=4))
     assert_same_run(run, expected)
+
+
+def compiled_search_step():
+    config = tiny_config("search", data__eval="")
+    origin = RECIPES[config.recipe].starting_point(config)
+    (stage,) = RECIPES[config.recipe].stages(config, origin[0], load_data(config))
+    stepper, batch = Stepper(stage, config), next(stage.batches({}, range(1), (0, 1)))
+    inputs = stepper.on_devices(stepper.fresh_state(stage.start(origin))), stepper.batch_on_devices(batch)
+    return stepper.program.lower(*inputs, stepper.seed).compile().as_text()
+
+
+def test_only_nms_loops_for_an_unknown_time_and_devices_never_confer_in_a_loop_or_gather_proposals(search_run):
+    text = on_devices(4, compiled_search_step)
+    loops = [line for line in text.splitlines() if " while(" in line]
+    assert ["jit(nms)" in line for line in loops if "known_trip_count" not in line] == [True, True]
+    collectives = re.findall(r"= (.*?) (all-\w+|all-to-all|collective-permute|reduce-scatter)\((.*)", text)
+    assert 0 < len(collectives) <= 120 and not any("while" in details for _, _, details in collectives)
+    gathered = {shape.partition("[")[2].partition("]")[0] for shape, kind, _ in collectives if kind == "all-gather"}
+    assert gathered <= {"64", "64,1", "64,16"}  # the RoIs' labels and embeddings, for MMD and the tables
 
 
 @pytest.mark.parametrize("recipe", ["reid", "adapt"])  # a norm group of re-ID then spans the devices too
@@ -111,3 +133,30 @@ def test_steps_and_inference_lower_for_cuda_in_bfloat16(search_run, recipe):
         assert_fit_for_cuda(
             devices.compiled(detect_padded), model.network, 0, model.variables, batch["images"], batch["sizes"]
         )
+
+
+@pytest.mark.parametrize(
+    ("card", "dtype"), [("6.1", "float32"), ("7.5", "float32"), ("8.0", "bfloat16"), ("12.0", "bfloat16")]
+)
+def test_only_cards_that_compute_in_bfloat16_get_it(monkeypatch, card, dtype):
+    monkeypatch.setattr(jax, "local_devices", lambda: [SimpleNamespace(platform="gpu", compute_capability=card)])
+    assert devices.compute_dtype() == dtype and devices.compute_dtype("bfloat16") == "bfloat16"
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_barriers_are_only_for_a_cpu(monkeypatch, backend):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    assert ("barrier" in str(jax.make_jaxpr(lambda x: ops.stored(x))(1.0))) == (backend == "cpu")
+
+
+def test_a_float32_convolution_is_not_rounded_to_tf32():
+    with jax.default_matmul_precision(None):
+        traced = ops.conv2d.trace(np.ones((1, 5, 5, 2), np.float32), np.ones((3, 3, 2, 2), np.float32))
+        assert "precision HIGHEST" in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+@pytest.mark.parametrize(("command", "value"), [("compare nowhere", "false"), ("adapt nowhere x --out y", None)])
+def test_only_training_reserves_a_gpus_memory(monkeypatch, command, value):
+    monkeypatch.setattr(os, "environ", {k: v for k, v in os.environ.items() if k != "XLA_PYTHON_CLIENT_PREALLOCATE"})
+    assert cli.main(command.split()) == 2
+    assert os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE") == value

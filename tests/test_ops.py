@@ -1,3 +1,4 @@
+import functools
 import itertools
 import math
 
@@ -8,6 +9,7 @@ import pytest
 
 from psjax import ops
 from psjax.ops import boxes as box_ops
+from psjax.ops import suppression
 from psjax.ops.sampling import balanced_sample
 from tests.helpers import loop_iou, random_boxes
 
@@ -52,20 +54,26 @@ def loop_nms(boxes, scores, threshold):
     return kept
 
 
+@functools.partial(jax.jit, static_argnums=3)
+def accelerators_nms(boxes, scores, threshold, limit):
+    return suppression._by_tiles(boxes, scores, threshold, limit, **suppression._ON_ACCELERATOR)
+
+
 @pytest.mark.parametrize("threshold", [0.3, 0.4, 0.5, 0.6, 0.7])
-@pytest.mark.parametrize("limit", [20, 700])
-def test_nms_is_greedy_nms(rng, threshold, limit):
+@pytest.mark.parametrize(("nms", "limit"), [(ops.nms, 20), (ops.nms, 700), (accelerators_nms, 700)])
+def test_nms_is_greedy_nms(rng, threshold, nms, limit):
     boxes, scores = (random_boxes(rng, 600, 60, (20, 50)), rng.random(600).round(2).astype(np.float32))  # with ties
     scores[::7] = -np.inf
-    indices, valid = map(np.asarray, ops.nms(boxes, scores, threshold, limit))
+    indices, valid = map(np.asarray, nms(boxes, scores, threshold, limit))
     assert indices[valid].tolist() == loop_nms(boxes.tolist(), scores, threshold)[:limit]
 
 
-def test_nms_follows_a_long_chain_and_takes_nothing():
+@pytest.mark.parametrize("nms", [ops.nms, accelerators_nms])
+def test_nms_follows_a_long_chain_and_takes_nothing(nms):
     boxes = np.arange(300)[:, None] * [3.0, 0, 3, 0] + [0, 0, 10, 10]  # each suppresses only the next
-    indices, valid = map(np.asarray, ops.nms(boxes, -np.arange(300.0), 0.5, 300))
+    indices, valid = map(np.asarray, nms(boxes, -np.arange(300.0), 0.5, 300))
     assert indices[valid].tolist() == list(range(0, 300, 2))
-    assert not ops.nms(np.zeros((0, 4)), np.zeros(0), 0.5, 3)[1].any()
+    assert not nms(np.zeros((0, 4)), np.zeros(0), 0.5, 3)[1].any()
 
 
 def loop_mmd2(x, y, sigma):

@@ -7,6 +7,7 @@ and it imports JAX only if it needs it, once its input is checked.
 import argparse
 import importlib
 import keyword
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -65,6 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.overrides = parse_overrides(parser, rest)
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if words[0] != "adapt":  # only training needs JAX to reserve most of every GPU
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     from psjax.cli.console import run_command
 
     return run_command(lambda: module.run(options))

@@ -131,6 +131,7 @@ def _check_onnx(run: str | os.PathLike[str], kind: str) -> None:
         )
 
 
+@jax.default_matmul_precision("highest")  # a GPU's default is coarser than float32
 def _jax(plan: Plan) -> _Artefact:
     content = export.export(jax.jit(plan.function), platforms=_PLATFORMS)(*plan.example).serialize()
     content += EXPORT.stamp.encode()  # a flatbuffer's reader never looks past its end
@@ -138,13 +139,13 @@ def _jax(plan: Plan) -> _Artefact:
     return _Artefact(bytes(content), {"jax": jax.__version__, "platforms": _PLATFORMS} | plan.manual, difference)
 
 
+@jax.default_matmul_precision("highest")
 def _onnx(plan: Plan, batch: int | str | None = None) -> _Artefact:
     from psjax.models.to_onnx import files
 
     inputs = dict(zip(plan.manual["inputs"], plan.example, strict=True))
     content = files.serialised(plan.function, inputs, EXPORT.stamp, batch)
-    with jax.default_matmul_precision("highest"):  # a GPU's default is coarser than float32
-        difference = plan.difference(files.outputs_of(content, inputs))
+    difference = plan.difference(files.outputs_of(content, inputs))
     return _Artefact(content, files.VERSIONS | plan.manual, difference)
 
 

@@ -45,8 +45,9 @@ _convolve.defvjp(_forward, _backward)
 
 
 def _native(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
-    padding = [(len(kernel) // 2,) * 2] * 2
-    return lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    padding, layout = [(len(kernel) // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
+    precision = "highest" if x.dtype == jnp.float32 else None  # a GPU would round float32 to TF32
+    return lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=layout, precision=precision)
 
 
 def _native_gradients(stride: int, x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> _Gradients:

@@ -1,6 +1,8 @@
 """Where arrays live: one `data` mesh axis over the devices, and work shared between processes."""
 
 import functools
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -21,10 +23,19 @@ def shardings(local: bool = False) -> tuple[NamedSharding, NamedSharding]:
 
 
 def compute_dtype(choice: str = "auto") -> str:
-    """Resolves "auto": bfloat16 on accelerators and float32 on a CPU."""
+    """Resolves "auto": bfloat16 on an accelerator that computes in it, and otherwise float32."""
     if choice != "auto":
         return choice
-    return "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    device = jax.local_devices()[0]
+    is_before_ampere = re.fullmatch(r"[1-7]\.\d", getattr(device, "compute_capability", ""))
+    return "float32" if device.platform == "cpu" or is_before_ampere else "bfloat16"
+
+
+def description() -> str:
+    """Of all devices, for a log."""
+    kinds = Counter(device.device_kind for device in jax.devices())
+    processes = f" of {jax.process_count()} processes" if jax.process_count() > 1 else ""
+    return " and ".join(f"{count} x {kind}" for kind, count in kinds.items()) + processes
 
 
 def compiler_options() -> dict[str, Any]:

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from psjax.ops import unit_vectors
+from psjax.ops.placement import on_whole
 
 
 def update_table(
@@ -16,8 +17,6 @@ def update_table(
 ) -> jax.Array:
     """Eq. 3 and 7, one RoI after another: row <- unit(momentum row + weight (1 - momentum) feature).
 
-    Different rows advance side by side, so the loop is only as long as the commonest row's count.
-
     Args:
         table: [L, D].
         rows: [R], each RoI's row.
@@ -26,19 +25,25 @@ def update_table(
         momentum: the old row's share, or one for each RoI, [R].
         weights: [R], the fidelity in Eq. 3.
     """
-    position = jnp.arange(len(rows))
-    same_row = (rows[:, None] == rows) & mask[:, None] & mask
-    previous = jnp.where(jnp.tril(same_row, -1), position, -1).max(1)
-    stored = table[jnp.where(mask, rows, 0)]
-    keep = jnp.asarray(momentum)[..., None]
+    keep = jnp.broadcast_to(momentum, rows.shape)[:, None]
     increments = (1 - keep) * jnp.asarray(weights)[..., None] * features
+    return on_whole(_in_turn, table, jnp.where(mask, rows, len(table)), keep, increments)
 
-    def advance(_: jax.Array, written: jax.Array) -> jax.Array:
-        return unit_vectors(keep * jnp.where(previous[:, None] < 0, stored, written[previous]) + increments)
 
-    written = jax.lax.fori_loop(0, same_row.sum(1).max(), advance, stored)
-    is_last = mask & ~jnp.triu(same_row, 1).any(1)
-    return _write(table, rows, written, is_last)
+def _in_turn(table: jax.Array, rows: jax.Array, keep: jax.Array, increments: jax.Array) -> jax.Array:
+    """One pass over the RoIs, sorted by row. Its length is fixed, so a GPU runs it without waiting for the host."""
+    order = jnp.argsort(rows, stable=True)
+    rows = rows[order]
+    is_first, is_last = rows != jnp.append(-1, rows[:-1]), rows != jnp.append(rows[1:], -1)
+
+    def advance(latest: jax.Array, roi: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        starts_row, stored, share, increment = roi
+        latest = unit_vectors(share * jnp.where(starts_row, stored, latest) + increment)
+        return latest, latest
+
+    rois = is_first, table.at[rows].get(mode="clip"), keep[order], increments[order]
+    _, written = jax.lax.scan(advance, jnp.zeros_like(table[0]), rois)
+    return _write(table, rows, written, is_last & (rows < len(table)))
 
 
 def enqueue(queue: jax.Array, head: jax.Array, features: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -8,7 +8,8 @@ from jax import lax
 
 from psjax.ops.boxes import pairwise_iou
 
-_TILE = 256
+# A GPU waits for the host after each turn of a loop, so it takes few, large turns.
+_ON_CPU, _ON_ACCELERATOR = {"tile": 256, "passes": 1}, {"tile": 2048, "passes": 8}
 
 _Progress = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 
@@ -28,7 +29,16 @@ def nms(boxes: jax.Array, scores: jax.Array, iou_threshold: float, max_output: i
     """
     if boxes.ndim != 2 or boxes.shape[1] != 4 or scores.shape != boxes.shape[:1]:
         raise ValueError(f"nms needs boxes [N, 4] and scores [N], got {boxes.shape} and {scores.shape}")
-    tile = min(_TILE, max(len(scores), 1))
+    on_cpu, on_accelerator = (
+        functools.partial(_by_tiles, max_output=max_output, **sizes) for sizes in (_ON_CPU, _ON_ACCELERATOR)
+    )
+    return lax.platform_dependent(boxes, scores, iou_threshold, cpu=on_cpu, default=on_accelerator)
+
+
+def _by_tiles(
+    boxes: jax.Array, scores: jax.Array, iou_threshold: float, max_output: int, tile: int, passes: int
+) -> tuple[jax.Array, jax.Array]:
+    tile = min(tile, max(len(scores), 1))
     padding = -len(scores) % tile if len(scores) else tile
     scores = jnp.pad(scores.astype(jnp.float32), (0, padding), constant_values=-jnp.inf)
     scores, order = lax.top_k(jnp.where(jnp.isnan(scores), -jnp.inf, scores), len(scores))
@@ -44,7 +54,7 @@ def nms(boxes: jax.Array, scores: jax.Array, iou_threshold: float, max_output: i
         tile_boxes = lax.dynamic_slice_in_dim(boxes, start, tile)
         # Unused rows of kept_boxes are empty boxes, which suppress nothing.
         suppressed = pairwise_iou(kept_boxes[:max_output], tile_boxes).max(0) > iou_threshold
-        keep = _greedy(tile_boxes, ~suppressed & (start + jnp.arange(tile) < candidates), iou_threshold)
+        keep = _greedy(tile_boxes, ~suppressed & (start + jnp.arange(tile) < candidates), iou_threshold, passes)
         kept_first = jnp.argsort(~keep, stable=True)
         new_boxes = jnp.where(keep[:, None], tile_boxes, 0)[kept_first]
         return (
@@ -61,15 +71,17 @@ def nms(boxes: jax.Array, scores: jax.Array, iou_threshold: float, max_output: i
     return jnp.where(valid, indices[:max_output], 0), valid
 
 
-def _greedy(boxes: jax.Array, alive: jax.Array, iou_threshold: float) -> jax.Array:
+def _greedy(boxes: jax.Array, alive: jax.Array, iou_threshold: float, passes: int) -> jax.Array:
     """Greedy NMS of sorted boxes, as the fixed point of "keep what no kept, earlier box suppresses".
 
-    Each pass settles one more link of every suppression chain, and chains are short.
+    Each pass settles one more link of every suppression chain, and chains are short. A turn has several `passes`.
     """
     suppresses = jnp.triu(pairwise_iou(boxes, boxes) > iou_threshold, 1).astype(jnp.float32)
 
     def refine(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        keep = alive & (state[0].astype(jnp.float32) @ suppresses == 0)
-        return keep, (keep != state[0]).any()
+        keep = state[0]
+        for _ in range(passes):
+            before, keep = keep, alive & (keep.astype(jnp.float32) @ suppresses == 0)
+        return keep, (keep != before).any()
 
     return lax.while_loop(lambda state: state[1], refine, (alive, jnp.bool_(True)))[0]

@@ -34,8 +34,16 @@ def require(condition: object, message: str) -> None:
         raise InputError(f"{message}.")
 
 
-def require_divisible(count: int, devices: int, what: str) -> None:
-    require(count % devices == 0, f"{what} is {count}, which {devices} devices do not divide")
+def require_divisible(field: str, value: int, each: int, devices: int) -> None:
+    """A step has `each` images for every one of the field's `value`, and all devices take equal shares."""
+    unit, images = devices // math.gcd(each, devices), value * each
+    usable = max(count for count in range(1, devices + 1) if images % count == 0)
+    require(
+        images % devices == 0,
+        f"{field}={value} gives {images} images, which {devices} devices do not divide. Either add "
+        f"--config.{field}={value + -value % unit}, or keep that batch and use {usable} of the devices, as with "
+        f"CUDA_VISIBLE_DEVICES={','.join(map(str, range(usable)))}",
+    )
 
 
 def check_fields(

@@ -33,6 +33,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
     recipe, resuming = RECIPES[config.recipe], bool(checkpoints.steps(workdir))
     check(config, workdir)
     devices.use_compilation_cache()
+    log.info("Using %s, in %s.", devices.description(), devices.compute_dtype(config.dtype))
     with exclusive(workdir), contextlib.ExitStack() as opened:
         last = _last_checkpoint(workdir) if resuming else None
         origin = [model_of(last, workdir, **running_fields(config))] if last else recipe.starting_point(config)
@@ -64,7 +65,7 @@ def check(config: ConfigDict, workdir: Path) -> None:
     recipe.resolve(config, workdir if resuming else None)
     recipe.validate(config, jax.device_count())
     if resuming:
-        check_same_experiment(workdir, config.to_dict(), flattened(recipe.defaults().to_dict()) | recipe.before)
+        check_same_experiment(workdir, config.to_dict(), flattened(recipe.defaults().to_dict()))
     locate_datasets(config)
 
 

@@ -13,6 +13,7 @@ from psjax.networks.layers import SMALL_NORMAL, Conv, dense
 from psjax.networks.norms import Layout
 from psjax.ops import boxes as box_ops
 from psjax.ops import nms
+from psjax.ops.placement import per_image
 
 
 class AnchorPredictions(NamedTuple):
@@ -60,4 +61,4 @@ class RegionProposalNetwork(nn.Module):
             return boxes[kept], valid
 
         logits = jnp.where(predictions.valid, predictions.logits, -jnp.inf)
-        return jax.vmap(of_image)(logits, predictions.offsets, sizes)
+        return per_image(of_image, logits, predictions.offsets, sizes)

@@ -18,6 +18,7 @@ from psjax.networks.search.heads import FidelityEstimator, Projection, Standardi
 from psjax.networks.search.transformer import PatchTransformer
 from psjax.ops import boxes as box_ops
 from psjax.ops import global_max_pool, nms, roi_align, stored, unit_vectors
+from psjax.ops.placement import per_image
 
 
 class RoiOutputs(NamedTuple):
@@ -107,4 +108,4 @@ class RoiStage(nn.Module):
     def survivors(self, boxes: jax.Array, scores: jax.Array, valid: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The indices [N, R] that NMS keeps, best first, and which of those are valid."""
         scores = jnp.where(valid & (box_ops.sides(boxes) >= self.min_side).all(-1), scores, -jnp.inf)
-        return jax.vmap(lambda b, s: nms(b, s, self.nms_iou, len(s)))(boxes, scores)
+        return per_image(lambda b, s: nms(b, s, self.nms_iou, len(s)), boxes, scores)

@@ -52,14 +52,14 @@ class AdaptCameras(Recipe):
     prepares_footage = False
 
     def check(self, config: ConfigDict, devices: int) -> None:
-        targets, crops = parse_datasets(config.data.target), config.batch.people * config.batch.shots
+        targets = parse_datasets(config.data.target)
         require(config.init_from, "init_from must name ready, or the re-ID or two-step run to adapt")
         require(targets, "data.target must name the footage or crops to adapt to, as in footage:my_cameras/")
         require(len({each.has_scenes for each in targets}) == 1, "data.target must be all scenes or all crops")
         for source in parse_datasets(config.data.train):
             require(not source.has_scenes, f"data.train has {source}, but this recipe's sources are crops, not scenes")
         require(config.batch.people > 1, "batch.people must be 2 or more")
-        require_divisible(crops, devices, "batch.people x batch.shots")
+        require_divisible("batch.people", config.batch.people, config.batch.shots, devices)
 
     def starting_point(self, config: ConfigDict) -> list[Model]:
         if is_ready(config.init_from):

@@ -51,7 +51,8 @@ class AdaptReid(Recipe):
         shots, group = config.batch.shots, config.batch.norm_group
         for field in (field for field in ("batch.people", "adapt.people") if config[field]):
             require(min(config[field], shots) > 1, f"Triplets need {field} and batch.shots of 2 or more")
-            require_divisible(crops := config[field] * shots, devices, f"{field} x batch.shots")
+            require_divisible(field, config[field], shots, devices)
+            crops = config[field] * shots
             require(
                 crops % min(group, crops) == 0 and group > 1,
                 f"batch.norm_group must be above 1 and divide {field} x batch.shots, {crops}",

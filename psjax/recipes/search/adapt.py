@@ -41,7 +41,7 @@ class AdaptSearch(Recipe):
         require(config.data.target, "data.target must name the footage to adapt to, as in footage:my_cameras/")
         require(config.steps or config.adapt.epochs or config.adapt.guide, "Set steps or adapt.epochs above 0")
         require(config.adapt.doubtful <= config.adapt.confident, "adapt.doubtful must not be above adapt.confident")
-        settings.check_search(config, config.batch_size * (1 + len(source_names(config))), devices)
+        settings.check_search(config, 1 + len(source_names(config)), devices)
 
     def starting_point(self, config: ConfigDict) -> list[Model]:
         earlier = settings.earlier_search_model(config)

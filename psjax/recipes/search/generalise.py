@@ -35,7 +35,7 @@ class Generalise(Recipe):
         require_datasets(config, scenes=True)
         require(not config.data.target, "The generalise recipe reads no data.target: use configs/adapt_search.py")
         require(config.steps or config.schedule.epochs, "Set steps or schedule.epochs above 0")
-        settings.check_search(config, config.batch_size, devices)
+        settings.check_search(config, 1, devices)
 
     def starting_point(self, config: ConfigDict) -> list[Model]:
         """Of an adapted run, it takes the target's branch."""

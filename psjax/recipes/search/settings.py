@@ -14,7 +14,7 @@ from psjax.networks.search.domain_invariance import DomainEncoder, DomainSeparat
 from psjax.networks.search.network import CASCADES, SearchNetwork
 from psjax.networks.search.rpn import RegionProposalNetwork
 from psjax.networks.search.stage import RoiStage
-from psjax.recipes.checks import require
+from psjax.recipes.checks import require, require_divisible
 from psjax.recipes.search.tables import RIVALS
 from psjax.recipes.starting_point import backbone_settings, configured_backbone, earlier_run, require_same
 
@@ -32,8 +32,8 @@ CHOICES = {
 }
 
 
-def check_search(config: ConfigDict, images: int, devices: int) -> None:
-    """`images` is the size of a step's whole batch."""
+def check_search(config: ConfigDict, pools: int, devices: int) -> None:
+    """A step takes `batch_size` images from each of the `pools`."""
     require(config.images.min_size <= config.images.max_size, "images.min_size must not be above images.max_size")
     require(len(config.detector.roi_size) == 2, "detector.roi_size must be a height and a width")
     require(config.identity.embedding_size % 2 == 0, "identity.embedding_size must be even")
@@ -47,7 +47,7 @@ def check_search(config: ConfigDict, images: int, devices: int) -> None:
         config.detector.cascade != "coat" or config.backbone.width % 2 == 0,
         "detector.cascade=coat needs an even backbone.width",
     )
-    require(images % devices == 0, f"batch_size gives {images} images a step, which {devices} devices do not divide")
+    require_divisible("batch_size", config.batch_size, pools, devices)
 
 
 def search_network(config: ConfigDict) -> SearchNetwork:

@@ -14,6 +14,7 @@ from psjax.networks.search.network import Rois
 from psjax.networks.search.rpn import AnchorPredictions
 from psjax.ops import boxes as box_ops
 from psjax.ops import masked_mean, stored
+from psjax.ops.placement import per_image
 from psjax.ops.sampling import balanced_sample
 
 _ANCHOR_POSITIVE_IOU, _ANCHOR_NEGATIVE_IOU = 0.7, 0.3
@@ -64,9 +65,9 @@ def match_anchors(
 
 
 def rpn_losses(
-    predictions: AnchorPredictions, batch: Batch, key: jax.Array, per_image: int, beta: float = 1 / 9
+    predictions: AnchorPredictions, batch: Batch, key: jax.Array, count: int, beta: float = 1 / 9
 ) -> dict[str, jax.Array]:
-    """Binary cross-entropy and smooth L1, each averaged over all sampled anchors."""
+    """Binary cross-entropy and smooth L1, each averaged over all sampled anchors: `count` in an image."""
     anchors = predictions.anchors.reshape(-1, 4)
     images, rows = predictions.logits.shape[:2]
 
@@ -75,11 +76,11 @@ def rpn_losses(
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         positive, negative, matched = match_anchors(anchors, usable.ravel(), boxes, valid, ignored)
         priority = jax.vmap(lambda k: jax.random.uniform(k, usable.shape[1:]))(jax.random.split(key, rows))
-        positive, negative = balanced_sample(priority.ravel(), positive, negative, per_image, per_image // 2)
+        positive, negative = balanced_sample(priority.ravel(), positive, negative, count, count // 2)
         return positive, negative, box_ops.encode(boxes[matched], anchors)
 
-    positive, negative, offsets = jax.vmap(targets)(
-        jax.random.split(key, images), predictions.valid, batch["boxes"], batch["valid"], batch["ignored"]
+    positive, negative, offsets = per_image(
+        targets, jax.random.split(key, images), predictions.valid, batch["boxes"], batch["valid"], batch["ignored"]
     )
     entropy = optax.sigmoid_binary_cross_entropy(predictions.logits.reshape(positive.shape), positive)
     errors = jnp.where(positive[..., None], predictions.offsets.reshape(offsets.shape) - offsets, 0)
@@ -94,12 +95,12 @@ def sample_rois(
     proposed: jax.Array,
     batch: Batch,
     key: jax.Array,
-    per_image: int,
+    count: int,
     person_fraction: float,
     background_iou: float,
     stricter: float = 0.0,
 ) -> Rois:
-    """Samples from the proposals [N, P, 4] that are `proposed` and from the true boxes.
+    """Samples `count` an image from the proposals [N, P, 4] that are `proposed` and from the true boxes.
 
     `stricter` is added to the IoU that a person needs, and to that which a background may have.
     """
@@ -112,7 +113,7 @@ def sample_rois(
         valid: jax.Array,
         ignored: jax.Array,
     ) -> Rois:
-        spare = max(per_image - len(proposals), 0)
+        spare = max(count - len(proposals), 0)
         candidates = jnp.pad(jnp.concatenate([proposals, boxes]), ((0, spare), (0, 0)))
         usable = jnp.pad(jnp.concatenate([proposed, valid]), (0, spare))
         overlap = box_ops.pairwise_iou(boxes, candidates)
@@ -120,10 +121,10 @@ def sample_rois(
         person = usable & (with_people.max(0) >= _PERSON_IOU + stricter)
         background = usable & ((overlap * (valid | ignored)[:, None]).max(0) < background_iou + stricter)
         priority = jax.random.uniform(key, person.shape)
-        most_people = max(int(per_image * person_fraction), 1)
-        person, background = balanced_sample(priority, person, background, per_image, most_people)
-        chosen = jax.lax.top_k((person | background).astype(jnp.float32), per_image)[1]
+        most_people = max(int(count * person_fraction), 1)
+        person, background = balanced_sample(priority, person, background, count, most_people)
+        chosen = jax.lax.top_k((person | background).astype(jnp.float32), count)[1]
         return Rois(candidates[chosen], person[chosen], background[chosen], with_people.argmax(0)[chosen])
 
     keys = jax.random.split(key, len(proposals))
-    return jax.vmap(of_image)(keys, proposals, proposed, batch["boxes"], batch["valid"], batch["ignored"])
+    return per_image(of_image, keys, proposals, proposed, batch["boxes"], batch["valid"], batch["ignored"])
