@@ -106,7 +106,7 @@ def measure(row: Row, matrix_rate: float, with_compile: bool = False) -> str:
         for number in range(1, 5):
             row.resnet.get_submodule(f"layer{number}").compile(dynamic=False)
         settings |= {f"{dtype}, compiled": functools.partial(theirs, dtype, "default") for dtype in _PEER_DTYPES}
-    settings = settings or {"float32": theirs}
+    settings = settings or {"float32": functools.partial(theirs)}
     ours, *times = best_times([row.ours, *settings.values()], row.rounds)
     torchs, best = min(zip(times, settings, strict=True))
     share = f"{counter.get_total_flops() / ours / matrix_rate:.0%}" if counter.get_total_flops() else "-"

@@ -65,7 +65,11 @@ def reid_task(config: ConfigDict) -> Task:
 
 def scenes(rng: np.random.Generator) -> Batch:
     """Four people, each seen by one of three cameras, with legs of that camera's tint. BRISQUE goes by the person."""
-    people, cameras, corners = np.arange(4), rng.permutation([0, 1, 2, rng.integers(3)]), rng.integers(4, 20, (4, 2))
+    people, cameras, corners = (
+        np.arange(4),
+        rng.permutation(np.append([0, 1, 2], rng.integers(3))),
+        rng.integers(4, 20, (4, 2)),
+    )
     images = rng.integers(20, size=(4, 64, 48, 3))
     for image, person, light, (x, y) in zip(images, people, _LIGHT[cameras], corners, strict=True):
         image[y : y + 22, x : x + 16], image[y + 22 : y + 36, x : x + 16] = _CLOTHES[person], 80 + 1.5 * light

@@ -56,7 +56,7 @@ def loop_nms(boxes, scores, threshold):
 
 @functools.partial(jax.jit, static_argnums=3)
 def accelerators_nms(boxes, scores, threshold, limit):
-    return suppression._by_tiles(boxes, scores, threshold, limit, **suppression._ON_ACCELERATOR)
+    return suppression._by_tiles(boxes, scores, threshold, limit, *suppression._ON_ACCELERATOR)
 
 
 @pytest.mark.parametrize("threshold", [0.3, 0.4, 0.5, 0.6, 0.7])

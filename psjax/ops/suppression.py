@@ -8,8 +8,8 @@ from jax import lax
 
 from psjax.ops.boxes import pairwise_iou
 
-# A GPU waits for the host after each turn of a loop, so it takes few, large turns.
-_ON_CPU, _ON_ACCELERATOR = {"tile": 256, "passes": 1}, {"tile": 2048, "passes": 8}
+# Boxes in a tile, and passes in a turn. A GPU waits for the host after each turn, so it takes few and large ones.
+_ON_CPU, _ON_ACCELERATOR = (256, 1), (2048, 8)
 
 _Progress = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 
@@ -30,7 +30,8 @@ def nms(boxes: jax.Array, scores: jax.Array, iou_threshold: float, max_output: i
     if boxes.ndim != 2 or boxes.shape[1] != 4 or scores.shape != boxes.shape[:1]:
         raise ValueError(f"nms needs boxes [N, 4] and scores [N], got {boxes.shape} and {scores.shape}")
     on_cpu, on_accelerator = (
-        functools.partial(_by_tiles, max_output=max_output, **sizes) for sizes in (_ON_CPU, _ON_ACCELERATOR)
+        functools.partial(_by_tiles, max_output=max_output, tile=tile, passes=passes)
+        for tile, passes in (_ON_CPU, _ON_ACCELERATOR)
     )
     return lax.platform_dependent(boxes, scores, iou_threshold, cpu=on_cpu, default=on_accelerator)
 
