@@ -16,6 +16,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     # The tests' programs are tiny, so compiling them fast matters more than running them fast.
     os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=0 {FLAGS} {os.environ.get('XLA_FLAGS', '')}"
+    os.environ["PSJAX_DTYPE"] = "float32"  # the same answers on any processor; test_precision.py has the other types
     os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 
 import filelock

@@ -15,6 +15,7 @@ from psjax import cli, ops
 from psjax.models.reid import ReidModel, embed_crops
 from psjax.models.search import detect_padded
 from psjax.ops import devices
+from psjax.ops.precision import training_dtype
 from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.data import load_data
 from psjax.runs import checkpoints
@@ -140,7 +141,7 @@ def test_steps_and_inference_lower_for_cuda_in_bfloat16(search_run, recipe):
 )
 def test_only_cards_that_compute_in_bfloat16_get_it(monkeypatch, card, dtype):
     monkeypatch.setattr(jax, "local_devices", lambda: [SimpleNamespace(platform="gpu", compute_capability=card)])
-    assert devices.compute_dtype() == dtype and devices.compute_dtype("bfloat16") == "bfloat16"
+    assert training_dtype() == dtype and training_dtype("bfloat16") == "bfloat16"
 
 
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])

@@ -92,6 +92,7 @@ def _is_video_file(path: Path) -> bool:
 
 
 def _finder(run: "PathLike | Model") -> "Model":
+    from psjax.inference.index_model import model_of_index
     from psjax.models.loading import load
     from psjax.models.model import Model
     from psjax.models.ready import for_scenes
@@ -99,7 +100,7 @@ def _finder(run: "PathLike | Model") -> "Model":
     if isinstance(run, Model):
         return for_scenes(run)
     folder = Path(run).expanduser()
-    return for_scenes(load(folder / "model" if (folder / "index.json").is_file() else run))
+    return for_scenes(model_of_index(folder) if (folder / "index.json").is_file() else load(run))
 
 
 def _numbered(detections: "Detections", seconds: float | None) -> tuple[list[Found], np.ndarray]:

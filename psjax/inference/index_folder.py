@@ -39,7 +39,7 @@ def opened_for_adding(folder: Path, model: Model, run: str) -> Iterator[IndexSto
             if (folder / "model").exists():  # an interrupted start's, which may be half made or another model
                 shutil.rmtree(folder / "model")
             copy_model(model, run, folder)
-            create_index(folder, model.embedding_size)
+            create_index(folder, model.embedding_size, model.dtype)
         check_same_model(model, run, folder)
         stamp_as_current(folder)
         with IndexStore(folder) as store:

@@ -1,4 +1,4 @@
-"""INDEX/index.json: the format version, the embeddings' size, and whether the index is whole."""
+"""INDEX/index.json: the format version, the embeddings' size, the model's dtype, and whether the index is whole."""
 
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ def begin_index(folder: Path, embedding_size: int) -> None:
     write_json(folder / "index.json", _header(embedding_size) | {"unfinished": True})
 
 
-def finish_index(folder: Path, embedding_size: int) -> None:
+def finish_index(folder: Path, embedding_size: int, dtype: str | None) -> None:
     """Marks the folder as whole."""
-    write_json(folder / "index.json", _header(embedding_size))
+    write_json(folder / "index.json", _header(embedding_size) | ({"dtype": dtype} if dtype else {}))
 
 
 def read_header(folder: Path) -> dict[str, Any] | None:
@@ -31,7 +31,7 @@ def read_header(folder: Path) -> dict[str, Any] | None:
 
 def stamp_as_current(folder: Path) -> None:
     if (header := require_header(folder))["format_version"] < FORMAT_VERSION:
-        finish_index(folder, header["embedding_size"])
+        finish_index(folder, header["embedding_size"], header.get("dtype"))
 
 
 def require_header(folder: Path) -> dict[str, Any]:

@@ -3,9 +3,21 @@
 from pathlib import Path
 
 from input_pipeline.errors import InputError
+from psjax.inference.index_header import read_header
 from psjax.models.loading import as_checkpoint, load, save, settings_of
 from psjax.models.model import Model
+from psjax.ops.precision import training_dtype
 from psjax.runs import checkpoints
+
+
+def dtype_of(index: Path) -> str:
+    """That in which everything in an index is embedded, and its queries too; auto if there is no index yet."""
+    header = read_header(index)
+    return "auto" if header is None else header.get("dtype") or training_dtype()  # as 0.4 and earlier chose
+
+
+def model_of_index(index: Path) -> Model:
+    return load(index / "model", dtype_of(index))
 
 
 def copy_model(model: Model, run: str, index: Path) -> None:
@@ -18,7 +30,7 @@ def check_same_model(model: Model, run: str, index: Path) -> None:
 
     An index of a re-ID run gains the detector with its first scenes.
     """
-    stored = load(index / "model")
+    stored = model_of_index(index)
     if stored.finds_people == model.finds_people:
         same = stored.fingerprint() == model.fingerprint()
     else:
@@ -26,7 +38,7 @@ def check_same_model(model: Model, run: str, index: Path) -> None:
             stored.describes_crops == model.describes_crops
             and stored.for_crops().fingerprint() == model.for_crops().fingerprint()
         )
-    if not same:
+    if not same or stored.dtype != model.dtype:
         raise InputError(
             f"{index} was made by another model than {run}, and their embeddings cannot be compared. "
             f"Choose another --out, or add to it with its own model, {index / 'model'}."

@@ -88,11 +88,11 @@ def file_version(path: Path) -> str:
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
-def create_index(folder: Path, embedding_size: int) -> None:
+def create_index(folder: Path, embedding_size: int, dtype: str = "float32") -> None:
     """Makes an empty index."""
     with contextlib.closing(_connect(folder)) as catalogue:
         catalogue.executescript(_SCHEMA)
-    finish_index(folder, embedding_size)
+    finish_index(folder, embedding_size, dtype)
 
 
 @contextlib.contextmanager

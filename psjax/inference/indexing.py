@@ -22,6 +22,7 @@ from input_pipeline.media.video import Video
 from input_pipeline.parallel import ordered_map, prefetched, progress
 from psjax.inference.index_cameras import measure_cameras
 from psjax.inference.index_folder import check_index_folder, opened_for_adding
+from psjax.inference.index_model import dtype_of
 from psjax.inference.index_store import STILL, IndexStore, PathLike, Source, explaining_failed_writes, file_version
 from psjax.inference.moving import follow_moves, store_missing_digests
 from psjax.inference.sightings import store_missing_tracks
@@ -81,7 +82,7 @@ def build_index(
     roots, folder = [Path(source).expanduser() for source in sources], Path(out).expanduser()
     footage, cameras = find_files(roots)
     check_index_folder(folder)
-    model, summary = load(run), IndexSummary(passed_over=footage.passed_over)
+    model, summary = load(run, dtype_of(folder)), IndexSummary(passed_over=footage.passed_over)
     as_scenes = model.finds_people if images is None else images == "scenes"
     describer = model.for_crops() if model.describes_crops or not as_scenes else None
     if as_scenes or any(map(is_video, footage.files)):

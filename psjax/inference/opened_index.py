@@ -69,9 +69,9 @@ class Index:
 
     @functools.cached_property
     def model(self) -> "Model":
-        from psjax.models.loading import load
+        from psjax.inference.index_model import model_of_index
 
-        return load(self.folder / "model")
+        return model_of_index(self.folder)
 
     @functools.cached_property
     def finder(self) -> "Model":

@@ -20,6 +20,7 @@ from psjax.models.detector_settings import DetectorSettings, Size
 from psjax.models.model import ImageLike, as_image
 from psjax.models.tiling import find_people, scale_to_fill
 from psjax.networks.detr import Detr
+from psjax.networks.rounding import for_inference
 from psjax.ops import devices
 
 __all__ = ["DetectorSettings", "PeopleDetector"]
@@ -88,7 +89,9 @@ class PeopleDetector:
     def _variables_on(self, device: Any) -> dict[str, Any]:
         with self._placing:
             if device not in self._placed:
-                self._placed[device] = jax.device_put(self.variables, device)
+                self._placed[device] = jax.device_put(
+                    for_inference(self.variables, self.network.backbone.dtype), device
+                )
             return self._placed[device]
 
 

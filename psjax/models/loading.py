@@ -14,6 +14,7 @@ from psjax.models.two_step import TwoStepModel
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.editing import with_each
 from psjax.ops import devices
+from psjax.ops.precision import inference_dtype, training_dtype
 from psjax.runs import checkpoints
 from psjax.runs.config import flattened, read_config, write_config
 from psjax.runs.spec import from_spec
@@ -27,17 +28,18 @@ def load(run: str | os.PathLike[str], dtype: str = "auto", step: int | None = No
 
     Args:
         run: a training's workdir, or "ready" for the model of public weights.
-        dtype: of the convolutions: float32, bfloat16, or auto for bfloat16 on accelerators.
+        dtype: of the convolutions: float32, bfloat16, int8, or auto for the fastest on this machine.
         step: an earlier checkpoint that the run has kept.
     """
     devices.use_compilation_cache()
+    dtype = inference_dtype(dtype)
     if is_ready(run):
         if step is not None:
             raise InputError("ready has no checkpoints to choose from. Leave out the step.")
-        return for_scenes(ready_describer(devices.compute_dtype(dtype)))
+        return for_scenes(ready_describer(dtype))
     settings = flattened(read_config(folder := Path(run).expanduser()))
     checkpoint = checkpoints.restore(folder, "model", step=step)
-    model = model_of(checkpoint, folder, dtype=devices.compute_dtype(dtype))
+    model = model_of(checkpoint, folder, dtype=dtype)
     if checkpoint.info.get("stage") == "adapt" and not settings.get("adapt.with_sources", True):
         return dataclasses.replace(model, sources=[])  # 0.3 and earlier stored their idle branches
     return model
@@ -45,7 +47,7 @@ def load(run: str | os.PathLike[str], dtype: str = "auto", step: int | None = No
 
 def load_as_trained(run: str | os.PathLike[str], step: int | None = None) -> Model:
     """In the run's own dtype, so that it scores as it did in training."""
-    return load(run, settings_of(run).get("dtype", "auto"), step)
+    return load(run, training_dtype(settings_of(run).get("dtype", "auto")), step)
 
 
 def model_of(checkpoint: checkpoints.Checkpoint, run: Path, **running: Any) -> Model:

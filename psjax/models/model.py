@@ -18,6 +18,7 @@ from input_pipeline.errors import InputError
 from input_pipeline.media.images import as_rgb, read_image
 from psjax.models.statistics import Measurement
 from psjax.networks.conversion import Variables
+from psjax.networks.rounding import for_inference, with_dtype
 from psjax.ops import devices
 from psjax.runs.spec import to_spec
 
@@ -71,6 +72,11 @@ class Model(abc.ABC):
     def embedding_size(self) -> int: ...
 
     @property
+    def dtype(self) -> str:
+        """Of the convolutions."""
+        return self.network.backbone.dtype
+
+    @property
     def score_weighting(self) -> bool:
         """Whether a search multiplies each detection's cosine by its score."""
         return True
@@ -91,6 +97,9 @@ class Model(abc.ABC):
 
     def with_statistics(self, statistics: Variables) -> Self:
         return dataclasses.replace(self, variables=self.variables | statistics) if statistics else self
+
+    def in_dtype(self, dtype: str) -> Self:
+        return dataclasses.replace(self, network=with_dtype(self.network, dtype))
 
     def for_crops(self) -> Any:
         """The part of the model that takes each image for one person's crop."""
@@ -125,7 +134,7 @@ class Model(abc.ABC):
 
     @functools.cached_property
     def _device_variables(self) -> dict[str, Any]:
-        return jax.device_put(self.variables, devices.shardings(local=True)[0])
+        return jax.device_put(for_inference(self.variables, self.dtype), devices.shardings(local=True)[0])
 
     @staticmethod
     def _split(batch: Any) -> Any:

@@ -1,6 +1,7 @@
 """A trained re-identification model."""
 
 import itertools
+import math
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
@@ -19,6 +20,7 @@ from psjax.ops import devices, unit_vectors
 
 MEASURED_CROPS = 256  # of a camera, for its statistics
 _MEASURED_AT_ONCE = 64
+_CPU_PIXELS_AT_ONCE = 1 << 18
 
 
 class ReidModel(Model):
@@ -28,7 +30,7 @@ class ReidModel(Model):
     finds_people = False
     describes_crops = True
     images_at_once = 64
-    crops_per_device: ClassVar[tuple[int, ...]] = (4, 64)  # the batch sizes that are compiled
+    crops_per_device: ClassVar[tuple[int, ...]] = (4, 64)
     network: ReidNetwork
 
     @property
@@ -43,6 +45,12 @@ class ReidModel(Model):
     def learned_size(self) -> int:
         """The features before the colour part."""
         return self.variables["params"]["neck"]["scale"].shape[1]
+
+    @property
+    def batch_sizes(self) -> list[int]:
+        """Those that are compiled. A CPU is fastest on a batch whose maps fit in its caches."""
+        most = max(_CPU_PIXELS_AT_ONCE // math.prod(self.crop_size), 1) if jax.default_backend() == "cpu" else math.inf
+        return [int(min(size, most)) * jax.local_device_count() for size in self.crops_per_device]
 
     def for_crops(self) -> "ReidModel":
         return self
@@ -91,7 +99,7 @@ class ReidModel(Model):
         return np.concatenate(parts)
 
     def _batches(self, crops: Iterable[ImageLike]) -> Iterator[tuple[np.ndarray, int]]:
-        sizes = [size * jax.local_device_count() for size in self.crops_per_device]
+        sizes = self.batch_sizes
         resized = (resize_crop(as_image(crop), self.crop_size) for crop in crops)
         while batch := list(itertools.islice(resized, sizes[-1])):
             size = min(size for size in sizes if size >= len(batch))

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as
 from psjax.models.reid import MEASURED_CROPS, ReidModel
 from psjax.models.statistics import Measurement, arrivals
 from psjax.networks.conversion import Variables
+from psjax.networks.rounding import with_dtype
 from psjax.runs.spec import to_spec
 
 _SURELY_A_PERSON = 0.8
@@ -41,6 +42,12 @@ class TwoStepModel(ReidModel):
 
     def stored_variables(self) -> Variables:
         return self.variables | {"detector": self.detector.variables}
+
+    def in_dtype(self, dtype: str) -> Self:
+        detector = PeopleDetector(
+            with_dtype(self.detector.network, dtype), self.detector.variables, self.detector.settings
+        )
+        return dataclasses.replace(super().in_dtype(dtype), detector=detector)
 
     def for_crops(self) -> ReidModel:
         return ReidModel(**self.fields())

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.layers import Linear
 from psjax.networks.norms import Layout
 from psjax.ops import stored
 
@@ -46,12 +47,12 @@ class Attention(nn.Module):
         width = queries.shape[-1]
 
         def by_head(name: str, x: jax.Array) -> jax.Array:
-            return nn.Dense(width, name=name)(x).reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
+            return Linear(width, name=name)(x).reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
 
         scaled = by_head("q_proj", queries) * (width // self.heads) ** -0.5
         logits = jnp.where(valid[:, None, None], scaled @ by_head("k_proj", keys).swapaxes(2, 3), -jnp.inf)
         mixed = jax.nn.softmax(logits) @ by_head("v_proj", values)
-        return nn.Dense(width, name="out_proj")(mixed.swapaxes(1, 2).reshape(queries.shape))
+        return Linear(width, name="out_proj")(mixed.swapaxes(1, 2).reshape(queries.shape))
 
 
 class Tokens(NamedTuple):
@@ -81,12 +82,12 @@ class Layer(nn.Module):
         x = attend("self_attn", tokens.state, tokens)
         if memory is not None:
             x = attend("encoder_attn", x, memory)
-        hidden = nn.relu(nn.Dense(self.hidden_width, name="fc1")(x))
-        return tokens._replace(state=normed("final", x + nn.Dense(x.shape[-1], name="fc2")(hidden)))
+        hidden = nn.relu(Linear(self.hidden_width, name="fc1")(x))
+        return tokens._replace(state=normed("final", x + Linear(x.shape[-1], name="fc2")(hidden)))
 
 
 class Detr(nn.Module):
-    """The defaults are those of facebook/detr-resnet-50. All that follows the backbone is in float32.
+    """The defaults are those of facebook/detr-resnet-50. After the backbone, only `Linear` layers are ever rounded.
 
     Attributes:
         width: D, a multiple of 4 and of `heads`.

@@ -5,27 +5,35 @@ Maps are [N, H, W, C] and kernels [K, K, C, O] with K odd. Padding is K // 2 on 
 """
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from psjax.ops import winograd
+from psjax.ops import patches, winograd
+from psjax.ops.barrier import stored
 
 _Gradients = tuple[jax.Array, jax.Array]
 
 
 @functools.partial(jax.jit, static_argnames="stride")
 def conv2d(x: jax.Array, kernel: jax.Array, stride: int = 1) -> jax.Array:
-    """[N, H, W, C], [K, K, C, O] -> [N, ceil(H / stride), ceil(W / stride), O]."""
+    """[N, H, W, C], [K, K, C, O] -> [N, ceil(H / stride), ceil(W / stride), O], in x's `_summed_type`."""
     return _convolve(stride, x, kernel)
+
+
+def _summed_type(x: jax.Array) -> jnp.dtype:
+    """x's on an accelerator. A CPU can only add in float32, so rounding what goes on to a norm would cost it time."""
+    return jnp.promote_types(x.dtype, jnp.float32) if jax.default_backend() == "cpu" else x.dtype
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _convolve(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
-    return lax.platform_dependent(
-        x, kernel, cpu=functools.partial(_cpu, stride), default=functools.partial(_native, stride)
-    )
+    def by(form: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+        return lambda *inputs: form(stride, *inputs).astype(_summed_type(x))
+
+    return lax.platform_dependent(x, kernel, cpu=by(_cpu), default=by(_native))
 
 
 def _forward(stride: int, x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Gradients]:
@@ -35,7 +43,7 @@ def _forward(stride: int, x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _
 def _backward(stride: int, inputs: _Gradients, gradient: jax.Array) -> _Gradients:
     return lax.platform_dependent(
         *inputs,
-        gradient,
+        gradient.astype(inputs[0].dtype),
         cpu=functools.partial(_cpu_gradients, stride),
         default=functools.partial(_native_gradients, stride),
     )
@@ -54,20 +62,6 @@ def _native_gradients(stride: int, x: jax.Array, kernel: jax.Array, gradient: ja
     return jax.vjp(functools.partial(_native, stride), x, kernel)[1](gradient)
 
 
-def _as_matrix_product(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """One product of the kernel with every patch."""
-    size, (_, height, width, _) = len(kernel), x.shape
-    x = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
-    taps = [
-        lax.slice(x, (0, i, j, 0), (len(x), i + height, j + width, x.shape[3]), (1, stride, stride, 1))
-        for i in range(size)
-        for j in range(size)
-    ]
-    patches = jnp.concatenate(taps, -1)
-    product = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
-    return product.reshape(*patches.shape[:3], -1)
-
-
 def _suits_winograd(stride: int, x: jax.Array, kernel: jax.Array, min_channels: int) -> bool:
     """Its transforms pay only for many channels and well-filled tiles, and need float32's precision."""
     count, height, width, channels = x.shape
@@ -77,18 +71,37 @@ def _suits_winograd(stride: int, x: jax.Array, kernel: jax.Array, min_channels: 
 
 
 def _cpu(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
-    # XLA's convolution is hundreds of times slower on a map narrower than the kernel.
-    if len(kernel) == 1 or min(x.shape[1:3]) < len(kernel):
-        return _as_matrix_product(stride, x, kernel)
+    """In float32. XLA's convolution has no use for bfloat16, and is very slow on a map narrower than the kernel."""
+    if len(kernel) == 1 or (len(kernel) == 3 and x.dtype == jnp.bfloat16) or min(x.shape[1:3]) < len(kernel):
+        return patches.convolve(stride, x, kernel)
     if _suits_winograd(stride, x, kernel, min_channels=128):
         return winograd.convolve(x, kernel)
-    return _native(stride, x, kernel)
+    return _native(stride, x.astype(jnp.float32), kernel.astype(jnp.float32))
 
 
 def _cpu_gradients(stride: int, x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> _Gradients:
-    if len(kernel) == 1 or stride > 1:
-        return jax.vjp(functools.partial(_as_matrix_product, stride), x, kernel)[1](gradient)
-    x_gradient = _cpu(1, gradient, kernel[::-1, ::-1].swapaxes(2, 3))
-    if _suits_winograd(stride, x, kernel, min_channels=64):
-        return x_gradient, winograd.kernel_gradient(x, gradient)
-    return x_gradient, _native_gradients(stride, x, kernel, gradient)[1]
+    def in_float32(x: jax.Array, kernel: jax.Array) -> jax.Array:
+        return patches.convolve(stride, x.astype(jnp.float32), kernel.astype(jnp.float32))
+
+    if stride > 1 or (len(kernel) == 1 and x.dtype == jnp.float32):
+        return jax.vjp(in_float32, x, kernel)[1](gradient.astype(jnp.float32))
+    turned = kernel[::-1, ::-1].swapaxes(2, 3)
+    x_gradient = _cpu(1, gradient, stored(turned) if x.dtype == jnp.bfloat16 else turned)
+    return x_gradient.astype(x.dtype), _kernel_gradient(x, kernel, gradient).astype(x.dtype)
+
+
+def _kernel_gradient(x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> jax.Array:
+    """For a stride of 1."""
+    if _suits_winograd(1, x, kernel, min_channels=64):
+        return winograd.kernel_gradient(x, gradient)
+    if x.dtype != jnp.bfloat16:
+        return _native_gradients(1, x, kernel, gradient)[1]
+    rows, gradient = (each.reshape(-1, each.shape[-1]) for each in (patches.patches(x, len(kernel), 1), gradient))
+    if rows.size <= gradient.size:
+        return patches.product(_transposed(rows), gradient).reshape(kernel.shape)
+    return patches.product(_transposed(gradient), rows).T.reshape(kernel.shape)
+
+
+def _transposed(matrix: jax.Array) -> jax.Array:
+    """In memory: a product that does the transposing itself falls back to float32."""
+    return stored(stored(matrix.view(jnp.uint16)).T).view(jnp.bfloat16)

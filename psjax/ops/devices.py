@@ -1,7 +1,6 @@
 """Where arrays live: one `data` mesh axis over the devices, and work shared between processes."""
 
 import functools
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -20,15 +19,6 @@ def shardings(local: bool = False) -> tuple[NamedSharding, NamedSharding]:
     """The replicated sharding and the one split along axis 0, over all devices or this process's."""
     mesh = Mesh(np.array(jax.local_devices() if local else jax.devices()), ("data",))
     return NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("data"))
-
-
-def compute_dtype(choice: str = "auto") -> str:
-    """Resolves "auto": bfloat16 on an accelerator that computes in it, and otherwise float32."""
-    if choice != "auto":
-        return choice
-    device = jax.local_devices()[0]
-    is_before_ampere = re.fullmatch(r"[1-7]\.\d", getattr(device, "compute_capability", ""))
-    return "float32" if device.platform == "cpu" or is_before_ampere else "bfloat16"
 
 
 def description() -> str:

@@ -19,7 +19,7 @@ from psjax.networks.backbones.pretrained import read_weights, with_backbone_weig
 from psjax.networks.backbones.resnet import PIXELS, ResNet
 from psjax.networks.conversion import NETWORK_COLLECTIONS, Variables, convert
 from psjax.networks.norms import Layout, NormKind
-from psjax.ops.devices import compute_dtype
+from psjax.ops.precision import training_dtype
 from psjax.runs import checkpoints
 from psjax.runs.config import read_config
 
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def running_fields(config: ConfigDict) -> dict[str, Any]:
     """The fields of a ResNet that belong to this training and this machine, not to the model."""
-    return {"dtype": compute_dtype(config.dtype), "remat": config.remat, "freeze_stem": config.backbone.freeze_stem}
+    return {"dtype": training_dtype(config.dtype), "remat": config.remat, "freeze_stem": config.backbone.freeze_stem}
 
 
 def configured_backbone(config: ConfigDict, norm: NormKind) -> ResNet:

@@ -12,6 +12,7 @@ from input_pipeline.errors import InputError
 from psjax.models.loading import model_of
 from psjax.models.model import Model
 from psjax.ops import devices
+from psjax.ops.precision import training_dtype
 from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.data import Data, load_data, locate_datasets
 from psjax.recipes.stage import NeedsOtherSettings, Stage
@@ -33,7 +34,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
     recipe, resuming = RECIPES[config.recipe], bool(checkpoints.steps(workdir))
     check(config, workdir)
     devices.use_compilation_cache()
-    log.info("Using %s, in %s.", devices.description(), devices.compute_dtype(config.dtype))
+    log.info("Using %s, in %s.", devices.description(), training_dtype(config.dtype))
     with exclusive(workdir), contextlib.ExitStack() as opened:
         last = _last_checkpoint(workdir) if resuming else None
         origin = [model_of(last, workdir, **running_fields(config))] if last else recipe.starting_point(config)

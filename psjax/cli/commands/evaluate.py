@@ -20,6 +20,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--save-predictions", type=Path, metavar="FILE.npz")
     parser.add_argument("--source", metavar="DATASET", help="use the norm branch of this entry of data.train")
     parser.add_argument("--step", type=int, metavar="N", help="a checkpoint that the run has kept (default: the last)")
+    parser.add_argument(
+        "--dtype",
+        choices=("auto", "float32", "bfloat16", "int8"),
+        help="auto is what indexing uses on this machine (default: that of the run's training)",
+    )
     add_protocol(parser)
 
 
@@ -29,9 +34,11 @@ def run(options: Namespace) -> None:
     if options.save_predictions:
         check_output(options.save_predictions, PREDICTIONS)
     from psjax.evaluation.running import predict
-    from psjax.models.loading import load_as_trained
+    from psjax.models.loading import load, load_as_trained
 
-    model = load_as_trained(options.run, options.step)
+    model = (
+        load(options.run, options.dtype, options.step) if options.dtype else load_as_trained(options.run, options.step)
+    )
     if options.source and options.source not in model.sources:
         raise InputError(
             f"{options.run} has no branch for {options.source}. Its sources: {', '.join(model.sources) or 'none'}."

@@ -43,13 +43,14 @@ class Block(nn.Module):
             convolutions = [(self.width, 3, self.stride), (self.width, 3, 1)]
         y = x
         for number, (features, size, stride) in enumerate(convolutions, 1):
-            y = Conv(features, size, stride, name=f"conv{number}")(y if number == 1 else nn.relu(y))
+            y = Conv(features, size, stride, name=f"conv{number}")(y if number == 1 else nn.relu(y).astype(x.dtype))
             layout = layout.strided(stride)
             y = Norm(self.first_norm if number == 1 else self.norm, name=f"bn{number}")(y, layout)
+        shortcut = x
         if self.stride > 1 or x.shape[-1] != y.shape[-1]:
-            x = Conv(y.shape[-1], 1, self.stride, name="downsample_0")(x)
-            x = Norm(self.norm, name="downsample_1")(x, layout)
-        return stored(nn.relu(x + y))
+            shortcut = Conv(y.shape[-1], 1, self.stride, name="downsample_0")(x)
+            shortcut = Norm(self.norm, name="downsample_1")(shortcut, layout)
+        return stored(nn.relu(shortcut + y).astype(x.dtype))
 
 
 class ResNet(nn.Module):
@@ -67,7 +68,8 @@ class ResNet(nn.Module):
         pad_to: the trunk sees each image padded to a multiple of this with the mean colour, as torchvision's
             detectors do. Any further padding changes nothing.
         remat: recompute each block's activations in the backward pass instead of storing them.
-        dtype: the type of the convolutions and the maps between them.
+        dtype: the type of the convolutions and the maps between them. With int8, the maps are bfloat16, and so is any
+            convolution that `for_inference` has not rounded.
     """
 
     depth: int = 50
@@ -115,13 +117,14 @@ class ResNet(nn.Module):
     def trunk(self, images: jax.Array, layout: Layout) -> jax.Array:
         """uint8 [N, H, W, 3] -> [N, ceil(H / 16), ceil(W / 16), C], zero on padding."""
         x = standardise_pixels(images, self.pixel_mean, self.pixel_deviation)
-        x, layout = layout.zero_padding(x).astype(self.dtype), self.padded(layout)
+        dtype = "bfloat16" if self.dtype == "int8" else self.dtype
+        x, layout = layout.zero_padding(x).astype(dtype), self.padded(layout)
         if self.pad_to > 1:
             x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % self.pad_to), (0, -x.shape[2] % self.pad_to), (0, 0)))
         x = self.bn1(self.conv1(x), layout.strided(2))
         x, layout = nn.relu(x) if self.stem_relu else x, layout.strided(4)
         x = max_pool(jnp.pad(x, ((0, 0), (1, 0), (1, 0), (0, 0))))[:, 1:, 1:] if self.shifted_pool else max_pool(x)
-        x = stored(layout.zero_padding(x))
+        x = stored(layout.zero_padding(x).astype(dtype))
         if self.freeze_stem:
             x = jax.lax.stop_gradient(x)
         return _chain([*self.layer1, *self.layer2, *self.layer3], x, layout)

@@ -27,6 +27,7 @@ from psjax.networks.norms import Layout
 from psjax.networks.reid.colour import ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
 from psjax.ops import unit_vectors
+from psjax.ops.precision import inference_dtype
 from psjax.recipes import health
 from psjax.recipes.checks import require, require_divisible
 from psjax.recipes.data import Data
@@ -110,7 +111,7 @@ class CameraTraining(Stage):
 
     def survey(self, learner: Learner, origin: Model) -> tuple[Learner, Labels]:
         model = self.models(learner)[0]
-        finder = model if self._target.scenes else model.for_crops()
+        finder = model.in_dtype(inference_dtype(self._config.dtype)) if self._target.scenes else model.for_crops()
         labels = self._rounds.survey(finder, origin.for_crops(), self._shell.crop_size)
         people, describer = People.of(labels), model.for_crops()
         samples = (_sample(people, rows) for rows in spread(people.kept_by_domain(), POOLED_CAMERAS))

@@ -1,0 +1,32 @@
+"""A network in a narrower type, and its weights in the form that inference then reads."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+
+from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.conversion import Variables
+from psjax.networks.editing import with_each
+from psjax.ops import int8
+
+
+def with_dtype(network: Any, dtype: str) -> Any:
+    return with_each(network, ResNet, lambda resnet: resnet.clone(dtype=dtype))
+
+
+def for_inference(variables: Variables, dtype: str) -> Variables:
+    """For a network whose backbone has this dtype. They are for no other use, and are never stored."""
+    if dtype == "float32":
+        return variables
+    params = traverse_util.flatten_dict(variables["params"])
+    for path, weights in list(params.items()):
+        if path[-1] != "kernel":
+            continue
+        is_convolution = weights.ndim == 4 and (path[-3:][0].startswith("layer") or path[-3:-1] == ("rpn", "conv"))
+        if is_convolution and dtype == "int8":
+            params[path], params[*path[:-1], "steps"] = int8.rounded_kernel(np.asarray(weights))
+        elif is_convolution or path[0].startswith(("encoder_layers", "decoder_layers")):
+            params[path] = weights.astype(jnp.bfloat16)
+    return variables | {"params": traverse_util.unflatten_dict(params)}

@@ -1,0 +1,36 @@
+"""Convolution in 8-bit integers, for inference. It needs no calibration, and a map's result depends on no other map."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from psjax.ops import patches
+from psjax.ops.barrier import stored
+
+_LARGEST, _TINY = 127, 1e-30
+
+
+def rounded_kernel(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[K, K, C, O] -> the same in int8, and the step [O] of each output's weights."""
+    steps = np.maximum(np.abs(kernel).max((0, 1, 2)), _TINY) / _LARGEST
+    return np.rint(kernel / steps).astype(np.int8), steps
+
+
+@functools.partial(jax.jit, static_argnames="stride")
+def conv2d(x: jax.Array, kernel: jax.Array, steps: jax.Array, stride: int = 1) -> jax.Array:
+    """As `ops.conv2d`, for a `rounded_kernel`, with a result in float32.
+
+    Each cell of x has a step of its own for a 1x1 kernel. A wider one sums over cells, so each map has one.
+    """
+    if len(kernel) == 1:
+        x, stride = x[:, ::stride, ::stride], 1
+    step = _largest_sizes(x := stored(x.astype(jnp.bfloat16)), (3,) if len(kernel) == 1 else (1, 2, 3))
+    step = jnp.maximum(step, _TINY) / _LARGEST
+    return patches.convolve(stride, stored(jnp.rint(x * stored(1 / step)).astype(jnp.int8)), kernel) * step * steps
+
+
+def _largest_sizes(x: jax.Array, axes: tuple[int, ...]) -> jax.Array:
+    """In float32. Without its sign, a bfloat16's bits sort as its size does, and they need no widening."""
+    return (x.view(jnp.uint16) & 0x7FFF).max(axes, keepdims=True).view(jnp.bfloat16).astype(jnp.float32)
