@@ -1,6 +1,7 @@
 """psjax beside PyTorch, on a CPU or a GPU: python -m benchmarks.compare GROUP
 
-The groups ops, search and reid need the `compare` extra, and no TensorFlow or data. The group data needs no PyTorch.
+The groups ops, search, reid and detr need the `compare` extra, and no TensorFlow or data.
+The group data needs no PyTorch.
 """
 
 import argparse
@@ -12,23 +13,23 @@ os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # PyTorch's profiler, which coun
 
 import jax
 
-from benchmarks.measuring import hardware, matrix_rate
+from benchmarks.measuring import hardware
 from psjax.cli.huge_pages import restart_with_huge_pages
+from psjax.ops.precision import training_dtype
 
-_GROUPS = {"ops": "op_rows", "search": "search_rows", "reid": "reid_rows"}
+_GROUPS = {"ops": "op_rows", "search": "search_rows", "reid": "reid_rows", "detr": "detr_rows"}
 
 
-def compare(group: str, with_compile: bool) -> None:
+def compare(group: str, training: str, with_compile: bool) -> None:
     import torch
 
-    from benchmarks.rows import DTYPE, HEADER, measure
+    from benchmarks.rows import HEADER, measure
 
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
-    rate = matrix_rate(DTYPE)
-    print(f"torch {torch.__version__}, {DTYPE}, {rate / 1e9:,.0f} GFLOP/s in a matrix product\n\n{HEADER}")
-    for row in importlib.import_module(f"benchmarks.{_GROUPS[group]}").rows():
-        print(measure(row, rate, with_compile), flush=True)
+    print(f"torch {torch.__version__}\n\n{HEADER}")
+    for row in importlib.import_module(f"benchmarks.{_GROUPS[group]}").rows(training_dtype(training)):
+        print(measure(row, with_compile), flush=True)
     if memory := jax.local_devices()[0].memory_stats():
         print(f"psjax's peak on the device: {memory['peak_bytes_in_use'] / 1e9:.1f} GB")
 
@@ -37,6 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("group", choices=[*_GROUPS, "data"])
     parser.add_argument("--compile", action="store_true", help="also try torch.compile on PyTorch's ResNets")
+    parser.add_argument("--training", default="auto", choices=("auto", "float32", "bfloat16"), help="psjax's dtype")
     options = parser.parse_args()
     print(hardware())
     if options.group == "data":
@@ -45,7 +47,7 @@ def main() -> None:
         for line in data_rows.lines():
             print(line, flush=True)
     else:
-        compare(options.group, options.compile)
+        compare(options.group, options.training, options.compile)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Clocks and memory gauges."""
 
-import math
 import platform
 import resource
 import sys
@@ -44,13 +43,6 @@ def working_bytes(program: Any) -> int:
     """What a compiled program needs beside its arguments: scratch space, and results that replace no argument."""
     memory = program.memory_analysis()
     return memory.temp_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
-
-
-def matrix_rate(dtype: str) -> float:
-    """Operations a second in a large matrix product."""
-    size = 2048 if jax.default_backend() == "cpu" else 8192
-    matrix, product = jax.numpy.ones((size, size), dtype), jax.jit(jax.numpy.dot)
-    return 2 * math.pow(size, 3) / best_times([lambda: product(matrix, matrix)], 6)[0]
 
 
 def hardware() -> str:

@@ -11,27 +11,29 @@ import torchvision
 from benchmarks.measuring import people_like_boxes
 from benchmarks.rows import Row, check_agreement, compiled, tensor
 from psjax import ops
+from psjax.ops import devices
 
 
 def roi_align_row(rng: np.random.Generator) -> Row:
     features, boxes = jnp.asarray(rng.standard_normal((54, 94, 1024), np.float32)), people_like_boxes(rng, 128)
 
-    def both(features: jax.Array, boxes: jax.Array) -> tuple[jax.Array, jax.Array]:
-        pooled, pull_back = jax.vjp(lambda f: ops.roi_align(f, boxes, (24, 8), 1 / 16), features)
-        return pooled, pull_back(pooled)[0]
+    def loss(features: jax.Array, boxes: jax.Array) -> jax.Array:
+        return jnp.square(ops.roi_align(features, boxes, (24, 8), 1 / 16)).mean()
 
-    program, cost = compiled(jax.jit(both), features, boxes)
+    program, cost = compiled(
+        jax.jit(jax.value_and_grad(loss), compiler_options=devices.compiler_options()), features, boxes
+    )
     source, rois = tensor(features).permute(2, 0, 1)[None].contiguous().requires_grad_(), [tensor(boxes)]
 
     def theirs() -> tuple[torch.Tensor, torch.Tensor]:
         source.grad = None
-        pooled = torchvision.ops.roi_align(source, rois, (24, 8), 1 / 16, 2)
-        pooled.backward(pooled.detach())
-        return pooled.permute(0, 2, 3, 1), source.grad[0].permute(1, 2, 0)  # type: ignore[index]
+        value = torchvision.ops.roi_align(source, rois, (24, 8), 1 / 16, 2).square().mean()
+        value.backward()
+        return value, source.grad[0].permute(1, 2, 0)  # type: ignore[index]
 
     for a, b in zip(program(features, boxes), theirs(), strict=True):
         check_agreement("ROI-align", a, b)
-    return Row("ROI-align with gradient, 128 boxes on 54x94x1024", lambda: program(features, boxes), theirs, cost)
+    return Row("ROI-align in a loss, with gradient, 128 boxes", lambda: program(features, boxes), theirs, cost)
 
 
 def proposal_row(rng: np.random.Generator) -> Row:
@@ -42,7 +44,7 @@ def proposal_row(rng: np.random.Generator) -> Row:
     def theirs() -> torch.Tensor:
         return torchvision.ops.nms(*inputs, 0.7)[:2000]
 
-    check_agreement("NMS", program(boxes, scores)[0], theirs(), 1e-9)
+    check_agreement("NMS", program(boxes, scores)[0], theirs(), "exact")
     return Row("Proposal selection, 12,000 to 2,000", lambda: program(boxes, scores), theirs, cost, rounds=10)
 
 
@@ -61,6 +63,6 @@ def mmd_row(rng: np.random.Generator) -> Row:
     return Row("MMD with gradient, 512 x 256", lambda: program(x, y), theirs, cost, rounds=30)
 
 
-def rows() -> Iterator[Row]:
+def rows(_: str) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     yield from (row(rng) for row in (roi_align_row, proposal_row, mmd_row))

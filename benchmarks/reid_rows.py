@@ -8,12 +8,17 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from benchmarks.rows import Row, autocast, check_agreement, compiled, compiled_step, tensor
+from benchmarks.rows import ON_GPU, Row, autocast, check_agreement, compiled, compiled_step, in_openvino, tensor
 from benchmarks.search_case import steadied
 from benchmarks.torch_layers import Heads, resnet50, standardised
 from input_pipeline.batches.prepared import PreparedCrops
-from psjax.models.reid import embed_crops
+from psjax.models.reid import ReidModel, embed_crops
+from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.norms import Layout
+from psjax.networks.reid.network import ReidNetwork
+from psjax.networks.rounding import for_inference
 from psjax.ops import devices
+from psjax.ops.precision import inference_dtype
 from psjax.recipes.config_files import load_config
 from psjax.recipes.reid.adapting import Adaptation
 from psjax.recipes.reid.recipe import AdaptReid
@@ -58,9 +63,31 @@ class TorchReid(torch.nn.Module):
         return F.normalize(self.eval()(crops)[1][-1])
 
 
-def rows() -> Iterator[Row]:
+def _embedding_row(name: str, model: Any, images: np.ndarray, whole: TorchReid | None = None) -> Row:
+    """Without the `whole` network, PyTorch runs its ResNet alone."""
+    resnet, their_images = whole.resnet if whole else resnet50(model.variables, 1).eval(), tensor(images)
+
+    @torch.no_grad()
+    def theirs() -> torch.Tensor:
+        if whole:
+            return whole.embed(their_images)
+        with autocast():
+            return F.normalize(resnet(standardised(their_images)))
+
+    model = model.in_dtype(inference_dtype())
+    inputs = jax.device_put((for_inference(model.variables, model.dtype), images[: model.batch_sizes[-1]]))
+    _, cost = compiled(devices.compiled(embed_crops), model.network, 0, *inputs)
+    check_agreement("embedding", model.embed(images), theirs(), model.dtype)
+    program = None if ON_GPU else in_openvino(resnet, standardised(their_images))
+    openvino = program and (lambda: program(standardised(their_images)))
+    name = f"Re-ID embedding, {name}, 64 crops"
+    return Row(name, lambda: model.embed(images), theirs, cost, 2, resnet, model.dtype, openvino)
+
+
+def rows(training: str) -> Iterator[Row]:
     config = load_config(
-        "msuda_market", {"framework": "baseline", "data.train": "crops:source", "backbone.weights": ""}
+        "msuda_market",
+        {"framework": "baseline", "data.train": "crops:source", "backbone.weights": "", "dtype": training},
     )
     rng, identities = np.random.default_rng(0), np.arange(_CLASSES).repeat(config.clustering.min_samples)
     crops = PreparedCrops([None] * len(identities), identities, identities)  # type: ignore[list-item]
@@ -71,17 +98,12 @@ def rows() -> Iterator[Row]:
     model, images = stage.models(learner)[0], rng.integers(256, size=(2 * _PER_DOMAIN, 256, 128, 3), dtype=np.uint8)
     reference, their_images = TorchReid(model.variables, classifier), tensor(images)
 
-    inputs = jax.device_put((model.variables, images))
-    embed, cost = compiled(devices.compiled(embed_crops), model.network, 0, *inputs)
-    check_agreement("embedding", embed(*inputs)[-1], reference.embed(their_images))
-    yield Row(
-        "Re-ID embedding, 64 crops",
-        lambda: embed(*inputs),
-        lambda: reference.embed(their_images),
-        cost,
-        2,
-        reference.resnet,
+    plain = ReidNetwork(ResNet(50, last_stride=1))
+    plain_model = steadied(
+        ReidModel(plain, jax.jit(plain.init)(jax.random.key(0), images[:1], Layout()), model.preprocessing, [])
     )
+    yield _embedding_row("BN", plain_model, images)
+    yield _embedding_row("RDSBN and MDIF", model, images, reference)
 
     labels = np.arange(2 * _PER_DOMAIN, dtype=np.int32) // 4
     step, cost = compiled_step(stage, config, learner, {"images": images, "labels": labels})
@@ -91,5 +113,5 @@ def rows() -> Iterator[Row]:
     def theirs() -> torch.Tensor:
         return reference.train_step(their_images, their_labels, optimiser)
 
-    check_agreement("loss", step()["loss"], theirs())
-    yield Row("Re-ID train step, RDSBN, 64 crops", step, theirs, cost, 2, reference.resnet)
+    check_agreement("loss", step()["loss"], theirs(), training)
+    yield Row("Re-ID train step, RDSBN, 64 crops", step, theirs, cost, 2, reference.resnet, training)

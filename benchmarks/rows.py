@@ -3,6 +3,8 @@
 import contextvars
 import dataclasses
 import functools
+import os
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,24 +12,20 @@ import jax
 import numpy as np
 import torch
 from ml_collections import ConfigDict
-from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.measuring import best_times, seconds, working_bytes
-from psjax.ops.devices import compute_dtype
+from psjax.ops.precision import training_dtype
 from psjax.recipes.stage import Learner, Stage
 from psjax.training.step import Stepper
 
 ON_GPU = jax.default_backend() == "gpu"
 DEVICE = "cuda" if ON_GPU else "cpu"
-DTYPE = compute_dtype()
+DTYPE = training_dtype()
 # PyTorch is timed in each, and its best counts.
 _PEER_DTYPES = ("float32", "bfloat16") if not ON_GPU and torch.ops.mkldnn._is_mkldnn_bf16_supported() else (DTYPE,)
 _peer_dtype = contextvars.ContextVar("peer_dtype", default=DTYPE)
-HEADER = (
-    "| Row | psjax | PyTorch | Its setting | Speed-up | Compiling | psjax memory | PyTorch memory | Matrix rate |\n"
-    + "|---" * 9
-    + "|"
-)
+_COLUMNS = "Row", "psjax", "Its type", "PyTorch", "Its setting", "Speed-up", "OpenVINO", "Compiling", "Memory of each"
+HEADER = f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|"
 
 
 class Cost(NamedTuple):
@@ -47,6 +45,8 @@ class Row:
     cost: Cost
     rounds: int = 3
     resnet: Any = None  # PyTorch's, if the work has one. Only then do its precision and compiling matter.
+    dtype: str = "float32"  # psjax's
+    openvino: Callable[[], Any] | None = None  # the same work with the networks in OpenVINO
 
 
 def compiled(function: Any, *arguments: Any) -> tuple[Any, Cost]:
@@ -75,20 +75,36 @@ def tensor(array: Any) -> torch.Tensor:
     return torch.tensor(np.array(array), device=DEVICE)
 
 
+def peer_is_bfloat16() -> bool:
+    return _peer_dtype.get() == "bfloat16"
+
+
 def autocast() -> Any:
-    return torch.autocast(DEVICE, torch.bfloat16, enabled=_peer_dtype.get() == "bfloat16")
+    return torch.autocast(DEVICE, torch.bfloat16, enabled=peer_is_bfloat16())
 
 
-def check_agreement(name: str, ours: Any, theirs: torch.Tensor, tolerance: float | None = None) -> None:
+def in_openvino(module: torch.nn.Module, example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    """A module's first output, for inputs of the example's shape, in the precision that OpenVINO picks for this CPU."""
+    os.environ["CI"] = "true"  # which turns its telemetry off
+    import openvino
+
+    with torch.no_grad():
+        model = openvino.convert_model(torch.export.export(module.eval(), (example,)))
+    model.reshape(list(example.shape))
+    program = openvino.compile_model(model, "CPU")
+    return lambda x: torch.from_numpy(program(x.numpy())[0])
+
+
+def check_agreement(name: str, ours: Any, theirs: torch.Tensor, dtype: str = DTYPE) -> None:
     """The relative error, in the 2-norm, must be that of rounding."""
     a, b = np.asarray(ours, np.float32), theirs.detach().float().cpu().numpy()
     error = np.linalg.norm(a - b) / np.linalg.norm(b)
-    if a.shape != b.shape or not error < (tolerance or (0.1 if ON_GPU else 2e-3)):
+    if a.shape != b.shape or not error < {"exact": 1e-9, "float32": 2e-3}.get(dtype, 0.1):
         raise AssertionError(f"{name}: psjax and PyTorch differ by {error:.2g}")
 
 
-def measure(row: Row, matrix_rate: float, with_compile: bool = False) -> str:
-    """A line of the table. The matrix rate counts the operations of PyTorch's products and convolutions."""
+def measure(row: Row, with_compile: bool = False) -> str:
+    """A line of the table."""
 
     def theirs(dtype: str = DTYPE, stance: str = "force_eager") -> None:
         token = _peer_dtype.set(dtype)
@@ -98,20 +114,19 @@ def measure(row: Row, matrix_rate: float, with_compile: bool = False) -> str:
         if ON_GPU:
             torch.cuda.synchronize()
 
-    with FlopCounterMode(display=False) as counter:  # this is also PyTorch's warm-up
-        their_bytes = _working_bytes(theirs)
     settings = {dtype: functools.partial(theirs, dtype) for dtype in (_PEER_DTYPES if row.resnet else ())}
     if with_compile and row.resnet:
         torch.compiler.reset()
-        for number in range(1, 5):
-            row.resnet.get_submodule(f"layer{number}").compile(dynamic=False)
+        for name, module in row.resnet.named_modules():
+            if re.search(r"\blayer\d$", name):
+                module.compile(dynamic=False)
         settings |= {f"{dtype}, compiled": functools.partial(theirs, dtype, "default") for dtype in _PEER_DTYPES}
     settings = settings or {"float32": functools.partial(theirs)}
-    ours, *times = best_times([row.ours, *settings.values()], row.rounds)
-    torchs, best = min(zip(times, settings, strict=True))
-    share = f"{counter.get_total_flops() / ours / matrix_rate:.0%}" if counter.get_total_flops() else "-"
-    cells: tuple[str, ...] = (row.name, _duration(ours), _duration(torchs), best, f"{torchs / ours:.2f}x")
-    cells += (f"{row.cost.compile_seconds:.1f} s", _size(row.cost.working_bytes), _size(their_bytes), share)
+    times = best_times([row.ours, *settings.values(), *filter(None, [row.openvino])], row.rounds)
+    ours, (torchs, best) = times[0], min(zip(times[1:], settings, strict=False))
+    memory = f"{_size(row.cost.working_bytes)}, {_size(_working_bytes(settings[best]))}"
+    cells: tuple[str, ...] = (row.name, _duration(ours), row.dtype, _duration(torchs), best, f"{torchs / ours:.2f}x")
+    cells += (_duration(times[-1]) if row.openvino else "", f"{row.cost.compile_seconds:.1f} s", memory)
     return f"| {' | '.join(cells)} |"
 
 

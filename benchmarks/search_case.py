@@ -32,8 +32,12 @@ def steadied(model: Model) -> Model:
     return dataclasses.replace(model, variables=dict(scaled))
 
 
-def paper_size_case(images: int, remat: bool = False) -> tuple[ConfigDict, generalise.LabelledScenes, Learner, Batch]:
-    config = load_config("jta_dg", {"batch_size": str(images), "backbone.weights": "", "remat": str(remat)})
+def paper_size_case(
+    images: int, remat: bool = False, dtype: str = "auto"
+) -> tuple[ConfigDict, generalise.LabelledScenes, Learner, Batch]:
+    config = load_config(
+        "jta_dg", {"batch_size": str(images), "backbone.weights": "", "remat": str(remat), "dtype": dtype}
+    )
     rng, slots = np.random.default_rng(0), (images, _PEOPLE)
     boxes = people_like_boxes(rng, *slots)
     batch: Batch = {

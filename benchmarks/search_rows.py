@@ -1,19 +1,22 @@
 """The search network at the paper's size, on made-up frames."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 import torch
 
-from benchmarks.rows import DEVICE, ON_GPU, Row, check_agreement, compiled, compiled_step, tensor
+from benchmarks.rows import DEVICE, ON_GPU, Row, check_agreement, compiled, compiled_step, in_openvino, tensor
 from benchmarks.search_case import paper_size_case
+from benchmarks.torch_layers import standardised
 from benchmarks.torch_search import TorchSearch
 from psjax.models.search import detect_padded
 from psjax.networks.norms import Layout
+from psjax.networks.rounding import for_inference
 from psjax.networks.search.network import SearchNetwork
 from psjax.ops import devices
+from psjax.ops.precision import inference_dtype
 
 
 def _check(network: SearchNetwork, variables: Any, reference: TorchSearch, batch: dict[str, Any], train: bool) -> None:
@@ -32,17 +35,34 @@ def _check(network: SearchNetwork, variables: Any, reference: TorchSearch, batch
         theirs = reference.describe(features, [tensor(rois[0])])
         theirs["anchors"] = reference.rpn.head([features.float()])[0][0][0].permute(1, 2, 0)
     for name, value in theirs.items():
-        check_agreement(name, ours[name][0], value)
+        check_agreement(name, ours[name][0], value, network.backbone.dtype)
 
 
-def rows() -> Iterator[Row]:
+def _with_openvino(reference: TorchSearch, frame: torch.Tensor) -> Callable[[], Any]:
+    """The ResNet and the RPN's convolution run in OpenVINO, and the boxes' work in torchvision."""
+    detector = reference.config.detector
+    rois = torch.zeros(detector.test_proposals, 1024, *detector.roi_size)
+    features = reference.eval().trunk(frame).detach()
+    for owner, name, example in (
+        (reference, "early", standardised(frame)),
+        (reference, "late", rois),
+        (reference.rpn.head, "conv", features),
+    ):
+        vars(owner)[name] = in_openvino(getattr(owner, name), example)
+    return lambda: reference.detect(frame)
+
+
+def rows(training: str) -> Iterator[Row]:
     # On a CPU, the paper's batch of 4 would take four times the minutes and the memory.
-    config, stage, learner, batch = paper_size_case(4 if ON_GPU else 1)
+    config, stage, learner, batch = paper_size_case(4 if ON_GPU else 1, dtype=training)
     model, reference = stage.models(learner)[0], TorchSearch(config, learner.variables).to(DEVICE)
-    for train in (False, True):
-        _check(model.network, model.variables, reference, batch, train)
+    _check(model.network, model.variables, reference, batch, train=True)
 
-    inputs = jax.device_put((model.variables, batch["images"][:1], batch["sizes"][:1]))
+    reference = TorchSearch(config, learner.variables).to(DEVICE)  # anew, as the check has moved its statistics
+    model = model.in_dtype(inference_dtype())
+    variables = for_inference(model.variables, model.dtype)
+    _check(model.network, variables, reference, batch, train=False)
+    inputs = jax.device_put((variables, batch["images"][:1], batch["sizes"][:1]))
     detect, cost = compiled(devices.compiled(detect_padded), model.network, 0, *inputs)
     frame = tensor(batch["images"][:1])
     yield Row(
@@ -52,6 +72,8 @@ def rows() -> Iterator[Row]:
         cost,
         2,
         reference.resnet,
+        model.dtype,
+        None if ON_GPU else _with_openvino(TorchSearch(config, learner.variables), frame),
     )
 
     step, cost = compiled_step(stage, config, learner, batch)
@@ -59,4 +81,4 @@ def rows() -> Iterator[Row]:
     optimiser = torch.optim.SGD(trained, 1e-6, momentum=0.9, weight_decay=config.optimiser.weight_decay)
     tensors = {name: tensor(values) for name, values in batch.items()}
     name = f"Search train step, {config.batch_size} x 1080p"
-    yield Row(name, step, lambda: reference.train_step(tensors, optimiser), cost, 2, reference.resnet)
+    yield Row(name, step, lambda: reference.train_step(tensors, optimiser), cost, 2, reference.resnet, training)

@@ -26,7 +26,7 @@ class BranchNorm(nn.Module):
     def __init__(self, params: dict[str, Any], statistics: dict[str, Any], domains: tuple[int, ...] = (0,)) -> None:
         super().__init__()
         self.domains, self.params = domains, nn.ParameterDict({name: tensor(value) for name, value in params.items()})
-        self.means, self.variances = tensor(statistics["mean"]), tensor(statistics["var"])
+        self.means, self.variances = (nn.Buffer(tensor(statistics[name])) for name in ("mean", "var"))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         domains = self.domains if self.training else (0,)
@@ -36,7 +36,8 @@ class BranchNorm(nn.Module):
 
     def _group(self, x: torch.Tensor, branch: int) -> torch.Tensor:
         scale, bias = (self.params[name][branch] if name in self.params else None for name in ("scale", "bias"))
-        y = F.batch_norm(x, self.means[branch].data, self.variances[branch].data, scale, bias, self.training)
+        running = (each[branch].data if self.training else each[branch] for each in (self.means, self.variances))
+        y = F.batch_norm(x, *running, scale, bias, self.training)
         if "gate" not in self.params:
             return y
         r, mean = self.params["gate"][branch].sum(0), x.mean((2, 3), keepdim=True)

@@ -21,6 +21,8 @@ class TorchSearch(nn.Module):
             resnet50(variables, last_stride=2),
             Heads({name: variables[name]["stages_0"] for name in ("params", "batch_stats")}),
         )
+        self.early = nn.Sequential(*list(self.resnet.children())[:7])  # up to layer 3
+        self.late = self.resnet.get_submodule("layer4")
         for frozen in (self.resnet.conv1, self.resnet.bn1):
             frozen.requires_grad_(False)
         anchors = anchor_utils.AnchorGenerator((detector.anchor_sizes,), (detector.anchor_ratios,))
@@ -40,11 +42,8 @@ class TorchSearch(nn.Module):
         self.tables = {name: tensor(table) for name, table in variables["lookup_tables"]["stages_0"].items()}
 
     def trunk(self, images: torch.Tensor) -> torch.Tensor:
-        x, net = standardised(images), self.resnet
         with autocast():
-            for name in ("conv1", "bn1", "relu", "maxpool", "layer1", "layer2", "layer3"):
-                x = net.get_submodule(name)(x)
-        return x
+            return self.early(standardised(images))
 
     def propose(self, images: torch.Tensor, features: torch.Tensor, targets: Any = None) -> Any:
         with autocast():
@@ -63,7 +62,7 @@ class TorchSearch(nn.Module):
         scale = (domain_mask.square() * variance.maximum((1e-3 * mean).square()) + 1e-12).rsqrt()
         x = torch.addcmul((-domain_mask * mean * scale)[..., None, None], x, (id_mask * scale)[..., None, None])
         with autocast():
-            pooled = [part.amax((2, 3)).float() for part in (x, self.resnet.get_submodule("layer4")(x))]
+            pooled = [part.amax((2, 3)).float() for part in (x, self.late(x))]
 
         def project(name: str, inputs: list[torch.Tensor]) -> torch.Tensor:
             return torch.cat([heads(x, f"{name}.dense{i}", f"{name}.bn{i}") for i, x in enumerate(inputs)], 1)

@@ -1,0 +1,62 @@
+"""DETR beside the Transformers library's, on the real weights."""
+
+import copy
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+import torch
+
+from benchmarks.rows import DEVICE, ON_GPU, Row, compiled, in_openvino, peer_is_bfloat16, tensor
+from benchmarks.torch_index import public_detr
+from benchmarks.torch_layers import standardised
+from psjax.models.detector import people_in_slots
+from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.detr import Detr
+from psjax.networks.detr_weights import detr_variables
+from psjax.networks.rounding import for_inference
+from psjax.ops import devices
+from psjax.ops.precision import inference_dtype
+
+
+class _Chances(torch.nn.Module):
+    """That each slot holds a person, and its box."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.detr = public_detr().to(DEVICE)
+
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        slots = self.detr(pixel_values=pixels)
+        return slots.logits[0].float().softmax(-1)[:, 1], slots.pred_boxes
+
+
+def _row(size: tuple[int, int], network: Detr, variables: dict, reference: _Chances) -> Row:
+    image = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
+    inputs = jax.device_put((variables, image, np.array(size, np.int32)))
+    program, cost = compiled(devices.compiled(people_in_slots), network, 1, *inputs)
+    pixels, narrow = standardised(tensor(image[None])), copy.deepcopy(reference).bfloat16()
+
+    @torch.inference_mode()
+    def theirs() -> torch.Tensor:
+        return (narrow(pixels.bfloat16()) if peer_is_bfloat16() else reference(pixels))[0]
+
+    openvino = None if ON_GPU else in_openvino(reference, pixels)
+    name, resnet = f"DETR, {size[1]}x{size[0]}", reference.detr.model.backbone
+    return Row(
+        name,
+        lambda: program(*inputs),
+        theirs,
+        cost,
+        3,
+        resnet,
+        network.backbone.dtype,
+        openvino and (lambda: openvino(pixels)),
+    )
+
+
+def rows(_: str) -> Iterator[Row]:
+    """`benchmarks.detr` checks that the two agree."""
+    network, reference = Detr(ResNet(dtype=inference_dtype())), _Chances().eval()
+    variables = for_inference(detr_variables(network), network.backbone.dtype)
+    yield from (_row(size, network, variables, reference) for size in ((352, 448), (768, 1344)))
