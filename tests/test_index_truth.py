@@ -42,9 +42,15 @@ def stand_in(monkeypatch):
         (index / "model").mkdir(exist_ok=True)
         (index / "model" / run).touch()
 
-    traits = {"finds_people": True, "describes_crops": False, "per_camera": False, "images_at_once": 1}
+    traits = {
+        "finds_people": True,
+        "describes_crops": False,
+        "per_camera": False,
+        "images_at_once": 1,
+        "dtype": "float32",
+    }
     model = type("StandIn", (), traits | {"embedding_size": 2, "with_statistics": lambda self, _: self})()
-    monkeypatch.setattr(indexing, "load", lambda _: model)
+    monkeypatch.setattr(indexing, "load", lambda *_: model)
     monkeypatch.setattr(indexing, "_describe", describe)
     monkeypatch.setattr(index_folder, "copy_model", copy_model)
     monkeypatch.setattr(index_folder, "check_same_model", lambda *_: None)

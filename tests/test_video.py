@@ -241,3 +241,9 @@ def test_footage_names_what_it_cannot_read_and_uses_the_rest(tmp_path, monkeypat
 def test_decoders_are_imported_only_for_a_file_that_needs_them():
     code = "import sys, psjax.cli.commands.inspect; print({'av', 'pillow_heif'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=os.path.split(__file__)[0] + "/..") == b"set()\n"
+
+
+def test_a_tag_in_another_encoding_than_utf8_does_no_harm(tmp_path):
+    path = record(tmp_path / "a.mkv", range(5), prepare=lambda file, _: file.metadata.update(title="cafe"))
+    path.write_bytes(path.read_bytes().replace(b"cafe", b"caf\xe9"))
+    assert [number_in(frame.image) for frame in Video(path).sampled(1)] == list(range(5))

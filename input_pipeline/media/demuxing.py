@@ -63,8 +63,10 @@ def opened(path: Path) -> Iterator[Any]:
 
     if not path.is_file():
         raise InputError(f"{path}: no such video. Check the path, or restore the file.")
+    # Before 19, PyAV refuses a tag that is not UTF-8 unless told otherwise. Python 3.11 gets no later release.
+    any_tags: Any = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
     try:
-        with path.open("rb") as file, av.open(file, container_options=_OPTIONS, metadata_errors="replace") as container:
+        with path.open("rb") as file, av.open(file, container_options=_OPTIONS, **any_tags) as container:
             if not (streams := video_streams(container)):
                 raise InputError(f"{path}: holds no video, only sound or other data. Replace or remove it.")
             if streams[0].codec_context is None:

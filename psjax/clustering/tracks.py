@@ -6,7 +6,6 @@ Axes: T open tracks, N detections of a frame.
 import dataclasses
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from input_pipeline.boxes import iou
 
@@ -69,6 +68,8 @@ def _links(tracks: list[_Track], boxes: np.ndarray, embeddings: np.ndarray, min_
     cosines = np.stack([track.look for track in tracks]) @ embeddings.T
     overlaps = iou(_widened(np.stack([track.box for track in tracks]))[:, None], _widened(boxes))
     merits = np.where((overlaps >= _MIN_IOU) & (cosines >= min_cosine), cosines + overlaps / 2, 0)
+    from scipy.optimize import linear_sum_assignment  # slow to import, and a search reads stored tracks
+
     rows, columns = linear_sum_assignment(merits, maximize=True)
     chosen = merits[rows, columns]
     merits[rows, columns] = 0

@@ -18,6 +18,7 @@ from input_pipeline.errors import InputError
 from input_pipeline.media.demuxing import KeyFrame
 from input_pipeline.media.footage_files import find_files, is_video
 from input_pipeline.media.images import read_image
+from input_pipeline.media.stillness import Stillness
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import ordered_map, prefetched, progress
 from psjax.inference.index_cameras import measure_cameras
@@ -55,6 +56,7 @@ class _Frame(NamedTuple):
     image: np.ndarray
     stretch: int = 0
     key_frame: KeyFrame | None = None
+    is_unchanged: bool = False  # from the frame before, whose people it then has
 
 
 class _End(NamedTuple):
@@ -126,15 +128,19 @@ def build_index(
 
 def _add(store: IndexStore, model: Model, work: Sequence[Source], summary: IndexSummary, bar: tqdm) -> None:
     events, last_commit = prefetched(_decode(work)), time.monotonic()
+    found: list[tuple[np.ndarray, ...]] = []
     while True:
         try:
             chunk = _take_frames(events, jax.local_device_count() * model.images_at_once)
-            found = list(_describe(model, [event for event in chunk if isinstance(event, _Frame)]))
+            frames = [event for event in chunk if isinstance(event, _Frame)]
+            new, found = _describe(model, [frame for frame in frames if not frame.is_unchanged]), found[-1:]
+            for frame in frames:
+                found.append(found[-1] if frame.is_unchanged else next(new))
         except KeyboardInterrupt:
             store.commit()
             raise
-        _store(store, chunk, iter(found), summary, cached=isinstance(model, TwoStepModel))
-        bar.update(len(found))
+        _store(store, chunk, iter(found[len(found) - len(frames) :]), summary, cached=isinstance(model, TwoStepModel))
+        bar.update(len(frames))
         if not chunk or time.monotonic() - last_commit > _SECONDS_BETWEEN_COMMITS:
             store.commit()
             last_commit = time.monotonic()
@@ -186,9 +192,17 @@ def _decode(work: Sequence[Source]) -> Iterator[_Frame | _End]:
 
     def video(source: Source) -> Iterator[_Frame | _End]:
         try:
-            reader = Video(source.path)
+            reader, stillness = Video(source.path), Stillness()
             for number, seconds, image in reader.sampled(source.stride, source.next_frame):
-                yield _Frame(source, number, seconds, image, reader.stretch, reader.key_frame)
+                yield _Frame(
+                    source,
+                    number,
+                    seconds,
+                    image,
+                    reader.stretch,
+                    reader.key_frame,
+                    stillness.is_unchanged(image, seconds),
+                )
             yield _End(source, reader.problem())
         except InputError as error:
             yield _End(source, str(error), finished=False)

@@ -50,8 +50,9 @@ class Attention(nn.Module):
             return Linear(width, name=name)(x).reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
 
         scaled = by_head("q_proj", queries) * (width // self.heads) ** -0.5
-        logits = jnp.where(valid[:, None, None], scaled @ by_head("k_proj", keys).swapaxes(2, 3), -jnp.inf)
-        mixed = jax.nn.softmax(logits) @ by_head("v_proj", values)
+        logits = scaled @ by_head("k_proj", keys).swapaxes(2, 3) + jnp.where(valid, 0, -jnp.inf)[:, None, None]
+        weights = jnp.exp(logits - logits.max(-1, keepdims=True))  # a softmax, divided where there are fewer values
+        mixed = weights @ by_head("v_proj", values) / weights.sum(-1, keepdims=True)
         return Linear(width, name="out_proj")(mixed.swapaxes(1, 2).reshape(queries.shape))
 
 

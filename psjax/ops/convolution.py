@@ -12,7 +12,6 @@ import jax.numpy as jnp
 from jax import lax
 
 from psjax.ops import patches, winograd
-from psjax.ops.barrier import stored
 
 _Gradients = tuple[jax.Array, jax.Array]
 
@@ -43,7 +42,7 @@ def _forward(stride: int, x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _
 def _backward(stride: int, inputs: _Gradients, gradient: jax.Array) -> _Gradients:
     return lax.platform_dependent(
         *inputs,
-        gradient.astype(inputs[0].dtype),
+        gradient,
         cpu=functools.partial(_cpu_gradients, stride),
         default=functools.partial(_native_gradients, stride),
     )
@@ -59,49 +58,47 @@ def _native(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 
 def _native_gradients(stride: int, x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> _Gradients:
-    return jax.vjp(functools.partial(_native, stride), x, kernel)[1](gradient)
+    return jax.vjp(functools.partial(_native, stride), x, kernel)[1](gradient.astype(x.dtype))
 
 
 def _suits_winograd(stride: int, x: jax.Array, kernel: jax.Array, min_channels: int) -> bool:
-    """Its transforms pay only for many channels and well-filled tiles, and need float32's precision."""
+    """Its transforms pay only for many channels and well-filled tiles. They need float32's precision."""
     count, height, width, channels = x.shape
     tiles = count * -(-height // 4) * -(-width // 4)
     well_filled = tiles >= (32 if channels <= 256 else 100) and count * height * width >= 12 * tiles
-    return (stride, len(kernel), x.dtype) == (1, 3, jnp.float32) and channels >= min_channels and well_filled
+    return (stride, len(kernel)) == (1, 3) and channels >= min_channels and well_filled
+
+
+def _in_float32(*arrays: jax.Array) -> list[jax.Array]:
+    return [array.astype(jnp.float32) for array in arrays]
 
 
 def _cpu(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
     """In float32. XLA's convolution has no use for bfloat16, and is very slow on a map narrower than the kernel."""
-    if len(kernel) == 1 or (len(kernel) == 3 and x.dtype == jnp.bfloat16) or min(x.shape[1:3]) < len(kernel):
+    if len(kernel) == 1 or min(x.shape[1:3]) < len(kernel):
         return patches.convolve(stride, x, kernel)
     if _suits_winograd(stride, x, kernel, min_channels=128):
-        return winograd.convolve(x, kernel)
-    return _native(stride, x.astype(jnp.float32), kernel.astype(jnp.float32))
+        return winograd.convolve(*_in_float32(x, kernel))
+    if x.dtype == jnp.bfloat16 and x.shape[-1] >= 128:
+        return patches.convolve(stride, x, kernel)
+    return _native(stride, *_in_float32(x, kernel))
 
 
 def _cpu_gradients(stride: int, x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> _Gradients:
-    def in_float32(x: jax.Array, kernel: jax.Array) -> jax.Array:
-        return patches.convolve(stride, x.astype(jnp.float32), kernel.astype(jnp.float32))
-
     if stride > 1 or (len(kernel) == 1 and x.dtype == jnp.float32):
-        return jax.vjp(in_float32, x, kernel)[1](gradient.astype(jnp.float32))
-    turned = kernel[::-1, ::-1].swapaxes(2, 3)
-    x_gradient = _cpu(1, gradient, stored(turned) if x.dtype == jnp.bfloat16 else turned)
-    return x_gradient.astype(x.dtype), _kernel_gradient(x, kernel, gradient).astype(x.dtype)
+        of_x, of_kernel = jax.vjp(functools.partial(patches.convolve, stride), *_in_float32(x, kernel))[1](
+            *_in_float32(gradient)
+        )
+    else:
+        of_x = _cpu(1, gradient.astype(x.dtype), patches.turned(kernel))
+        of_kernel = _kernel_gradient(x, kernel, gradient)
+    return of_x.astype(x.dtype), of_kernel.astype(x.dtype)
 
 
 def _kernel_gradient(x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> jax.Array:
     """For a stride of 1."""
+    if len(kernel) == 1:
+        return patches.summed_outer_product(x, gradient.astype(x.dtype)).reshape(kernel.shape)
     if _suits_winograd(1, x, kernel, min_channels=64):
-        return winograd.kernel_gradient(x, gradient)
-    if x.dtype != jnp.bfloat16:
-        return _native_gradients(1, x, kernel, gradient)[1]
-    rows, gradient = (each.reshape(-1, each.shape[-1]) for each in (patches.patches(x, len(kernel), 1), gradient))
-    if rows.size <= gradient.size:
-        return patches.product(_transposed(rows), gradient).reshape(kernel.shape)
-    return patches.product(_transposed(gradient), rows).T.reshape(kernel.shape)
-
-
-def _transposed(matrix: jax.Array) -> jax.Array:
-    """In memory: a product that does the transposing itself falls back to float32."""
-    return stored(stored(matrix.view(jnp.uint16)).T).view(jnp.bfloat16)
+        return winograd.kernel_gradient(*_in_float32(x, gradient))
+    return _native_gradients(1, *_in_float32(x, kernel, gradient))[1]

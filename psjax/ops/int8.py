@@ -26,11 +26,7 @@ def conv2d(x: jax.Array, kernel: jax.Array, steps: jax.Array, stride: int = 1) -
     """
     if len(kernel) == 1:
         x, stride = x[:, ::stride, ::stride], 1
-    step = _largest_sizes(x := stored(x.astype(jnp.bfloat16)), (3,) if len(kernel) == 1 else (1, 2, 3))
-    step = jnp.maximum(step, _TINY) / _LARGEST
+    x, axes = stored(x), (3,) if len(kernel) == 1 else (1, 2, 3)
+    largest = jnp.maximum(x.max(axes, keepdims=True), -x.min(axes, keepdims=True))  # abs would copy the map
+    step = jnp.maximum(largest.astype(jnp.float32), _TINY) / _LARGEST
     return patches.convolve(stride, stored(jnp.rint(x * stored(1 / step)).astype(jnp.int8)), kernel) * step * steps
-
-
-def _largest_sizes(x: jax.Array, axes: tuple[int, ...]) -> jax.Array:
-    """In float32. Without its sign, a bfloat16's bits sort as its size does, and they need no widening."""
-    return (x.view(jnp.uint16) & 0x7FFF).max(axes, keepdims=True).view(jnp.bfloat16).astype(jnp.float32)

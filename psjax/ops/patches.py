@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from psjax.ops.barrier import stored
+
 
 def product(a: jax.Array, b: jax.Array) -> jax.Array:
     """[..., K], [K, O] -> [..., O], summed in 32 bits. Only so does a CPU use its bfloat16 and int8 instructions."""
@@ -28,3 +30,22 @@ def patches(x: jax.Array, size: int, stride: int) -> jax.Array:
 def convolve(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
     """[N, H, W, C], [K, K, C, O] -> [N, ceil(H / stride), ceil(W / stride), O] in 32 bits."""
     return product(patches(x, len(kernel), stride), kernel.reshape(-1, kernel.shape[-1]))
+
+
+def turned(kernel: jax.Array) -> jax.Array:
+    """[K, K, C, O] -> [K, K, O, C], the kernel that takes a gradient back."""
+    return _swapped(kernel[::-1, ::-1])
+
+
+def summed_outer_product(a: jax.Array, b: jax.Array) -> jax.Array:
+    """[..., C], [..., O] -> [C, O] in 32 bits."""
+    if a.shape[-1] > b.shape[-1]:
+        return stored(summed_outer_product(b, a)).T
+    return product(_swapped(a.reshape(-1, a.shape[-1])), b.reshape(-1, b.shape[-1]))
+
+
+def _swapped(x: jax.Array) -> jax.Array:
+    """Its last two axes. In bfloat16 they are swapped in memory: a product that does it would fall back to float32."""
+    if x.dtype != jnp.bfloat16:
+        return x.mT
+    return stored(x.view(jnp.uint16).mT.ravel()).view(jnp.bfloat16).reshape(x.mT.shape)
