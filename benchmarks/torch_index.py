@@ -31,7 +31,7 @@ def public_detr() -> Any:
 def _frames(path: str) -> Iterator[np.ndarray]:
     with av.open(path) as container:
         stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         stride = max(round(float(stream.average_rate or 25) / _FRAMES_A_SECOND), 1)
         for frame in itertools.islice(container.decode(stream), 0, None, stride):
             yield frame.to_ndarray(format="rgb24")

@@ -23,11 +23,12 @@ def record(path, ticks=range(60), codec="libx264", size=(48, 64), first=0, prepa
     """Frame n shows `first + n`, at ticks[n] / rate seconds. `prepare(file, stream)` runs before any is written."""
     with av.open(str(path), "w", **container) as file:
         stream = file.add_stream(codec, rate)
-        stream.height, stream.width = size
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        stream.gop_size, stream.thread_count = GROUP, 1
+        context = stream.codec_context
+        context.height, context.width = size
+        context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        context.gop_size, context.thread_count = GROUP, 1
         if codec == "libx264":
-            stream.options = {"preset": "superfast", "x264-params": "bframes=2:b-adapt=0:scenecut=0"}
+            context.options = {"preset": "superfast", "x264-params": "bframes=2:b-adapt=0:scenecut=0"}
         if prepare:
             prepare(file, stream)
         for number, tick in enumerate(ticks, first):

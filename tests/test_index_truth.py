@@ -230,3 +230,15 @@ def test_a_report_replaces_only_a_report(footage, index):
     with pytest.raises(InputError, match="left alone"):
         report_pictures(index)
     assert (index.parent / "r.html").read_text() == "mine"
+
+
+def test_someone_who_stands_still_is_in_every_frame_though_few_are_looked_at(footage, index, monkeypatch):
+    monkeypatch.setattr(
+        "tests.recordings.numbered", lambda number, size: np.full((*size, 3), 99 * (number >= 20), "u1")
+    )
+    record(footage / "still.mp4", range(120))
+    assert build_index("run", [footage], index).frames == 24
+    with IndexStore(index) as store:
+        rows, _ = store.arrays()
+    looked_at = np.round(1000 * (rows["score"] - 0.5))
+    assert rows["frame"].tolist() == list(range(0, 120, 5)) and looked_at.tolist() == [0] * 4 + [20] * 15 + [95] * 5

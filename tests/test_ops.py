@@ -101,21 +101,28 @@ def test_mmd_is_batched_and_masked(rng):
         ((3, 4, 2, 5), 3, 1),  # narrower than the kernel
         ((1, 11, 9, 3), 7, 2),
         ((4, 19, 18, 256), 3, 1),  # Winograd
+        ((1, 5, 6, 128), 3, 1),  # too few tiles for that
+        ((2, 7, 6, 5), 1, 1),
     ],
 )
-def test_convolution_and_its_gradients_match_xla(rng, shape, size, stride):
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 5e-5), ("bfloat16", 1e-2)])
+def test_convolution_and_its_gradients_match_xla(rng, shape, size, stride, dtype, tolerance):
     x = rng.normal(size=shape).astype(np.float32)
-    kernel = rng.normal(0, 1 / size / shape[3] ** 0.5, (size, size, shape[3], shape[3])).astype(np.float32)
+    kernel = rng.normal(0, 1 / size / shape[3] ** 0.5, (size, size, shape[3], shape[3] - 1)).astype(np.float32)
 
     def native(x, kernel):
         padding, axes = [(size // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
         return jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=axes)
 
-    actual, actual_back = jax.vjp(lambda x, k: ops.conv2d(x, k, stride), x, kernel)
+    actual, actual_back = jax.vjp(
+        lambda x, k: ops.conv2d(x.astype(dtype), k.astype(dtype), stride).astype("float32"),
+        jnp.array(x),
+        jnp.array(kernel),
+    )
     expected, expected_back = jax.vjp(native, x, kernel)
     gradient = rng.normal(size=expected.shape).astype(np.float32)
     for a, b in zip((actual, *actual_back(gradient)), (expected, *expected_back(gradient)), strict=True):
-        np.testing.assert_allclose(a, b, atol=5e-5 * np.abs(b).max())
+        np.testing.assert_allclose(a, b, atol=tolerance * np.abs(b).max())
 
 
 def test_global_max_pooling_sends_its_gradient_to_one_maximum(rng):

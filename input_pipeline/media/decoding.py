@@ -29,12 +29,12 @@ def pictures(path: Path, timing: Timing, damage: Damage) -> Iterator[Picture]:
     """Every picture that can be decoded, in the order shown."""
     decoder = _Decoder(timing, damage)
     with demuxing.opened(path) as stream:
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         yield from decoder.decode(stream, decoder.noted(demuxing.packets(stream, timing, damage)))
     # While threads are drained, PyAV hides a fault and drops the pictures behind it. One thread does neither.
     if (start := decoder.start_of_missing_tail()) is not None:
         with demuxing.opened(path) as stream:
-            stream.thread_count = 1
+            stream.codec_context.thread_count = 1
             again = itertools.islice(demuxing.packets(stream, timing, Damage()), start, None)
             yield from decoder.decode(stream, again, only_awaited=True)
     decoder.give_up_before(decoder.sent)
@@ -44,7 +44,7 @@ def pictures_from(path: Path, timing: Timing, key: KeyFrame) -> Iterator[Picture
     """The pictures from a key frame on, by seeking; none if that does not lead to it. Their times mean nothing."""
     decoder = _Decoder(timing, Damage())
     with demuxing.opened(path) as stream:
-        stream.thread_count = 1
+        stream.codec_context.thread_count = 1
         demuxing.seek(stream, key)
         read = demuxing.packets(stream, timing, Damage())
         place = key.position, key.timestamp  # packets may share a position

@@ -18,13 +18,14 @@ def video_writer(file: IO[bytes], comment: str) -> Iterator[Callable[[float, np.
     with av.open(file, "w", "mp4") as container:
         container.metadata["comment"] = comment
         stream: Any = container.add_stream("libx264", options={"preset": "veryfast", "bf": "0"})
-        stream.time_base = stream.codec_context.time_base = _TICK
+        codec = stream.codec_context
+        stream.time_base = codec.time_base = _TICK
         last = -1
 
         def add(seconds: float, image: np.ndarray) -> None:
             nonlocal last
             if last < 0:
-                stream.height, stream.width = (side + side % 2 for side in image.shape[:2])
+                codec.height, codec.width = (side + side % 2 for side in image.shape[:2])
             frame = av.VideoFrame.from_ndarray(image)
             last = max(round(seconds / _TICK), last + 1)
             frame.pts, frame.time_base = last, _TICK

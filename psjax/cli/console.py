@@ -1,5 +1,6 @@
 """How commands talk: the log on standard error, and a user's mistake as a message without a traceback."""
 
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -23,6 +24,7 @@ class _AboveProgressBars(logging.Handler):
 
 def run_command(command: Callable[[], int | None]) -> int:
     """Runs a command and returns its exit status."""
+    gc.set_threshold(50_000)  # tracing makes millions of objects, and a sixth of its time would go to checking them
     for package in ("psjax", "input_pipeline"):
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_AboveProgressBars()], False

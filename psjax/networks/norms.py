@@ -14,6 +14,7 @@ import numpy as np
 from flax import struct
 
 Moments = tuple[jax.Array, jax.Array]  # mean and variance
+_NOT_MEASURED: Any = None, None
 
 
 @struct.dataclass
@@ -161,10 +162,11 @@ class Norm(nn.Module):
         def of_branch(values: jax.Array) -> jax.Array:
             return groups.per_sample(jnp.stack([values[branch] for branch in branches]))
 
-        instance, counts = instance_moments(x, layout)
+        reads_batch = layout.train or self.kind.name not in ("bn", "prototype")  # else moments only cost tracing time
+        instance, counts = instance_moments(x, layout) if reads_batch else _NOT_MEASURED
         classes = layout.classes if self.kind.name == "prototype" else None
         members = jax.tree.map(groups.members, (instance, counts, classes))
-        mean, variance = self._group_moments(members, branches, layout)
+        mean, variance = self._group_moments(shape, members, branches, layout)
         a, b = self._standardiser((groups.per_sample(mean), groups.per_sample(variance)), instance)
         if self.use_scale:
             scale = of_branch(self.param("scale", self.scale_init, shape))
@@ -181,11 +183,14 @@ class Norm(nn.Module):
         return layout.zero_padding(scale_and_shift(x, a, b))
 
     def _group_moments(
-        self, members: tuple[Moments, jax.Array, jax.Array | None], branches: np.ndarray, layout: Layout
+        self,
+        shape: tuple[int, int],
+        members: tuple[Moments, jax.Array, jax.Array | None],
+        branches: np.ndarray,
+        layout: Layout,
     ) -> Moments:
         """Moments [G, C]: the running ones or, in training, those of the groups [G, n, C], which then update them."""
         instance, counts, classes = members
-        shape = (self.kind.branches, instance[0].shape[-1])
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
         running_variance = self.variable("batch_stats", "var", jnp.ones, shape)
         if not layout.train:
