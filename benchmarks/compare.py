@@ -1,7 +1,6 @@
 """psjax beside PyTorch, on a CPU or a GPU: python -m benchmarks.compare GROUP
 
-The groups ops, search, reid and detr need the `compare` extra, and no TensorFlow or data.
-The group data needs no PyTorch.
+The group data needs no PyTorch. The others need the `compare` extra, and no TensorFlow or data.
 """
 
 import argparse
@@ -17,7 +16,7 @@ from benchmarks.measuring import hardware
 from psjax.cli.huge_pages import restart_with_huge_pages
 from psjax.ops.precision import training_dtype
 
-_GROUPS = {"ops": "op_rows", "search": "search_rows", "reid": "reid_rows", "detr": "detr_rows"}
+_GROUPS = {"ops": "op_rows"} | {name: f"{name}_rows" for name in ("search", "reid", "adapt", "detr")}
 
 
 def compare(group: str, training: str, with_compile: bool) -> None:

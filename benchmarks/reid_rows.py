@@ -10,7 +10,7 @@ import torch.nn.functional as F
 
 from benchmarks.rows import ON_GPU, Row, autocast, check_agreement, compiled, compiled_step, in_openvino, tensor
 from benchmarks.search_case import steadied
-from benchmarks.torch_layers import Heads, resnet50, standardised
+from benchmarks.torch_layers import Heads, standardised, torch_resnet
 from input_pipeline.batches.prepared import PreparedCrops
 from psjax.models.reid import ReidModel, embed_crops
 from psjax.networks.backbones.resnet import ResNet
@@ -29,7 +29,7 @@ _CLASSES, _PER_DOMAIN, _GROUPS = 1000, 32, (0, 0, 1, 1)
 class TorchReid(torch.nn.Module):
     def __init__(self, variables: dict[str, Any], classifier: np.ndarray) -> None:
         super().__init__()
-        self.resnet, self.heads = resnet50(variables, 1, _GROUPS), Heads(variables, _GROUPS)
+        self.resnet, self.heads = torch_resnet(variables, 1, _GROUPS), Heads(variables, _GROUPS)
         self.classifiers = torch.nn.ParameterList([tensor(classifier), tensor(classifier)])
         self.agents = tensor(variables["agent_nodes"]["fusion"]["agents"])
 
@@ -65,7 +65,7 @@ class TorchReid(torch.nn.Module):
 
 def _embedding_row(name: str, model: Any, images: np.ndarray, whole: TorchReid | None = None) -> Row:
     """Without the `whole` network, PyTorch runs its ResNet alone."""
-    resnet, their_images = whole.resnet if whole else resnet50(model.variables, 1).eval(), tensor(images)
+    resnet, their_images = whole.resnet if whole else torch_resnet(model.variables, 1).eval(), tensor(images)
 
     @torch.no_grad()
     def theirs() -> torch.Tensor:

@@ -1,13 +1,12 @@
 """SeqNet in psjax beside its authors' code: python -m benchmarks.seqnet CHECKOUT
 
 CHECKOUT is a copy of github.com/serend1p1ty/SeqNet. It needs the `compare` extra and yacs. Both sides have the same
-random weights, in float32, and made-up 1080p frames.
+random weights and made-up 1080p frames. psjax has its default types, and SeqNet the faster of float32 and autocast.
 """
 
 import argparse
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the two share
 import numpy as np
 import torch
 
-from benchmarks.measuring import best_times, hardware, people_like_boxes, seconds
+from benchmarks.measuring import best_times, hardware, people_like_boxes
 from benchmarks.peers import configured
 from benchmarks.rows import DEVICE, ON_GPU, compiled_step, tensor
 from input_pipeline.batches.prepared import PreparedScene
@@ -25,6 +24,7 @@ from input_pipeline.media.images import resize_scene, scene_size
 from psjax.cli.huge_pages import restart_with_huge_pages
 from psjax.models.importing import import_run
 from psjax.models.loading import load
+from psjax.ops.precision import inference_dtype
 from psjax.recipes.config_files import load_config
 from psjax.recipes.search.generalise import Generalise, LabelledScenes
 
@@ -51,15 +51,16 @@ def inference(theirs: Any, run: Path, frame: np.ndarray, sizes: dict[str, int]) 
 
     @torch.no_grad()
     def detect() -> np.ndarray:
-        return theirs.eval()([_pixels(frame)])[0]["boxes"].cpu().numpy()
+        return theirs.eval()([_pixels(frame)])[0]["boxes"].float().cpu().numpy()
 
     offsets = np.abs(detect()[:, None] - ours.detect(frame).boxes).max(-1).min(1)
     print(f"{(offsets < 0.5).sum()} of its {len(offsets)} boxes are psjax's, to half a pixel")
-    return lambda: ours.detect(frame).boxes, detect
+    fastest = ours.in_dtype(inference_dtype())
+    return lambda: fastest.detect(frame).boxes, detect
 
 
 def training(theirs: Any, run: Path, frames: np.ndarray, sizes: dict[str, int]) -> tuple[Work, Work]:
-    fields = {"init_from": run, "batch_size": len(frames), "dtype": "float32", "optimiser.learning_rate": 1e-6}
+    fields = {"init_from": run, "batch_size": len(frames), "optimiser.learning_rate": 1e-6}
     config = load_config("seqnet", {name: str(value) for name, value in fields.items()})
     rng, slots, size = np.random.default_rng(0), (len(frames), _PEOPLE), scene_size(1080, 1920, **sizes)
     images = np.stack([resize_scene(frame, size) for frame in frames])
@@ -94,12 +95,8 @@ def _pixels(image: np.ndarray) -> torch.Tensor:
 
 
 def _line(name: str, works: tuple[Work, Work], rounds: int) -> str:
-    (ours, theirs), processor = best_times(works, rounds), []
-    for work in works:
-        start = time.process_time()
-        seconds(work)
-        processor.append(f"{time.process_time() - start:.2f} s")
-    return f"| {name} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.2f}x | {' and '.join(processor)} |"
+    ours, plain, narrow = best_times([*works, torch.autocast(DEVICE, torch.bfloat16)(works[1])], rounds)
+    return f"| {name} | {ours:.2f} s | {plain:.2f} s | {narrow:.2f} s | {min(plain, narrow) / ours:.2f}x |"
 
 
 def main() -> None:
@@ -114,13 +111,16 @@ def main() -> None:
     torch.manual_seed(0)
     blocks = np.random.default_rng(0).integers(256, size=(options.images, 27, 48, 3), dtype=np.uint8)
     frames, limits = blocks.repeat(40, 1).repeat(40, 2), {f"INPUT__{name.upper()}": n for name, n in sizes.items()}
-    theirs = steadied(configured(options.checkout, "models.seqnet", "SeqNet", **limits).to(DEVICE), frames[0])
+    theirs = steadied(
+        configured(options.checkout, "models.seqnet", "SeqNet", **limits).to(DEVICE, memory_format=torch.channels_last),
+        frames[0],
+    )
     with tempfile.TemporaryDirectory() as scratch:
         torch.save(theirs.state_dict(), file := Path(scratch, "seqnet.pth"))
         import_run(file, run := Path(scratch, "run"))
         lines = [_line("Inference, one frame", inference(theirs, run, frames[0], sizes), options.rounds)]
         lines += [_line(f"Train step, batch of {len(frames)}", training(theirs, run, frames, sizes), options.rounds)]
-    print("| Row | psjax | SeqNet's code | Speed-up | Processor time of each |", "|---" * 5 + "|", *lines, sep="\n")
+    print("| Row | psjax | SeqNet's code | With autocast | Speed-up |", "|---" * 5 + "|", *lines, sep="\n")
 
 
 if __name__ == "__main__":

@@ -54,8 +54,10 @@ def _modules(params: dict[str, Any], statistics: dict[str, Any], prefix: str = "
             yield prefix + name, value, statistics.get(name)
 
 
-def resnet50(variables: dict[str, Any], last_stride: int, domains: tuple[int, ...] = (0,)) -> nn.Module:
-    network = torchvision.models.resnet50().to(DEVICE)
+def torch_resnet(
+    variables: dict[str, Any], last_stride: int, domains: tuple[int, ...] = (0,), depth: int = 50
+) -> nn.Module:
+    network = torchvision.models.get_model(f"resnet{depth}").to(DEVICE)
     network.fc = nn.Identity()
     network.layer4[0].conv2.stride = network.layer4[0].downsample[0].stride = (last_stride, last_stride)
     for name, params, statistics in _modules(variables["params"]["backbone"], variables["batch_stats"]["backbone"]):

@@ -10,7 +10,7 @@ from torch import nn
 from torchvision.models.detection import anchor_utils, image_list, roi_heads, rpn
 
 from benchmarks.rows import autocast, tensor
-from benchmarks.torch_layers import Heads, resnet50, standardised
+from benchmarks.torch_layers import Heads, standardised, torch_resnet
 
 
 class TorchSearch(nn.Module):
@@ -18,7 +18,7 @@ class TorchSearch(nn.Module):
         super().__init__()
         self.config, detector, weights = config, config.detector, variables["params"]["rpn"]
         self.resnet, self.heads = (
-            resnet50(variables, last_stride=2),
+            torch_resnet(variables, last_stride=2),
             Heads({name: variables[name]["stages_0"] for name in ("params", "batch_stats")}),
         )
         self.early = nn.Sequential(*list(self.resnet.children())[:7])  # up to layer 3

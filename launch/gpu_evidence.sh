@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export XLA_PYTHON_CLIENT_PREALLOCATE=false
 
 limit="${1:-480}" status=0
-for part in agreement "compare ops" "compare search --compile" "compare reid --compile"; do
+for part in agreement "compare ops" "compare search --compile" "compare reid --compile" "compare adapt --compile"; do
     echo "== $part, from second $SECONDS"
     left=$((limit - SECONDS))
     # shellcheck disable=SC2086
