@@ -51,7 +51,7 @@ def _row(size: tuple[int, int], network: Detr, variables: dict, reference: _Chan
         3,
         resnet,
         network.backbone.dtype,
-        openvino and (lambda: openvino(pixels)),
+        openvino,
     )
 
 

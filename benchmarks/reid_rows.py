@@ -78,8 +78,7 @@ def _embedding_row(name: str, model: Any, images: np.ndarray, whole: TorchReid |
     inputs = jax.device_put((for_inference(model.variables, model.dtype), images[: model.batch_sizes[-1]]))
     _, cost = compiled(devices.compiled(embed_crops), model.network, 0, *inputs)
     check_agreement("embedding", model.embed(images), theirs(), model.dtype)
-    program = None if ON_GPU else in_openvino(resnet, standardised(their_images))
-    openvino = program and (lambda: program(standardised(their_images)))
+    openvino = None if ON_GPU else in_openvino(resnet, standardised(their_images))
     name = f"Re-ID embedding, {name}, 64 crops"
     return Row(name, lambda: model.embed(images), theirs, cost, 2, resnet, model.dtype, openvino)
 

@@ -83,8 +83,8 @@ def autocast() -> Any:
     return torch.autocast(DEVICE, torch.bfloat16, enabled=peer_is_bfloat16())
 
 
-def in_openvino(module: torch.nn.Module, example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
-    """A module's first output, for inputs of the example's shape, in the precision that OpenVINO picks for this CPU."""
+def in_openvino(module: torch.nn.Module, example: torch.Tensor) -> Callable[..., torch.Tensor]:
+    """A module's first output, for the example or its like, in the precision that OpenVINO picks for this CPU."""
     os.environ["CI"] = "true"  # which turns its telemetry off
     import openvino
 
@@ -92,7 +92,7 @@ def in_openvino(module: torch.nn.Module, example: torch.Tensor) -> Callable[[tor
         model = openvino.convert_model(torch.export.export(module.eval(), (example,)))
     model.reshape(list(example.shape))
     program = openvino.compile_model(model, "CPU")
-    return lambda x: torch.from_numpy(program(x.numpy())[0])
+    return lambda x=example: torch.from_numpy(program(x.numpy())[0])
 
 
 def check_agreement(name: str, ours: Any, theirs: torch.Tensor, dtype: str = DTYPE) -> None:

@@ -48,7 +48,7 @@ def _with_openvino(reference: TorchSearch, frame: torch.Tensor) -> Callable[[], 
         (reference, "late", rois),
         (reference.rpn.head, "conv", features),
     ):
-        vars(owner)[name] = in_openvino(getattr(owner, name), example)
+        object.__setattr__(owner, name, in_openvino(getattr(owner, name), example))
     return lambda: reference.detect(frame)
 
 

@@ -12,7 +12,8 @@ class Stillness:
     """Compares each frame with the last that counted as new, so that slow changes add up."""
 
     def __init__(self) -> None:
-        self._blocks, self._seconds = np.zeros(0, np.uint8), 0.0
+        self._blocks: np.ndarray = np.zeros(0, np.uint8)
+        self._seconds = 0.0
 
     def is_unchanged(self, image: np.ndarray, seconds: float) -> bool:
         """Whatever it shows, a frame counts as new once the last new one is a few seconds old."""

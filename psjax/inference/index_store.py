@@ -1,6 +1,6 @@
 """An index on disk.
 
-    index.json          the format version and the embeddings' size
+    index.json          the format version, the embeddings' size and the model's dtype
     model/              a copy of the model that made it, as a run
     catalogue.sqlite    the source files, their digests, what could not be read, where videos can be sought, their
                         tracks and lengths, their entries in the detection cache, the cameras, and the row count

@@ -8,19 +8,15 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
 from input_pipeline.errors import InputError
-from input_pipeline.media.demuxing import KeyFrame
 from input_pipeline.media.footage_files import find_files, is_video
-from input_pipeline.media.images import read_image
-from input_pipeline.media.stillness import Stillness
-from input_pipeline.media.video import Video
-from input_pipeline.parallel import ordered_map, prefetched, progress
+from input_pipeline.parallel import prefetched, progress
+from psjax.inference.frame_stream import End, Frame, decoded, frames_left, take_frames
 from psjax.inference.index_cameras import measure_cameras
 from psjax.inference.index_folder import check_index_folder, opened_for_adding
 from psjax.inference.index_model import dtype_of
@@ -47,22 +43,6 @@ class IndexSummary:
     failures: list[str] = dataclasses.field(default_factory=list)  # a message for each file or folder not wholly read
     passed_over: Counter[str] = dataclasses.field(default_factory=Counter)  # files that are no footage, by ending
     moved: int = 0  # files that were indexed at another place; they count as unchanged too
-
-
-class _Frame(NamedTuple):
-    source: Source
-    number: int
-    seconds: float
-    image: np.ndarray
-    stretch: int = 0
-    key_frame: KeyFrame | None = None
-    is_unchanged: bool = False  # from the frame before, whose people it then has
-
-
-class _End(NamedTuple):
-    source: Source
-    problem: str | None = None
-    finished: bool = True  # nothing more can be had from this version of the file
 
 
 def build_index(
@@ -113,7 +93,7 @@ def build_index(
                 _fail(store, summary, file, problems[file])
             else:
                 summary.unchanged += 1
-        with progress(None, "Indexing", sum(map(_frames_left, work)), unit="frame") as bar:
+        with progress(None, "Indexing", sum(map(frames_left, work)), unit="frame") as bar:
             for _, group in itertools.groupby(
                 work, lambda source: (model_for(source), id(statistics.get(source.path)))
             ):
@@ -127,12 +107,12 @@ def build_index(
 
 
 def _add(store: IndexStore, model: Model, work: Sequence[Source], summary: IndexSummary, bar: tqdm) -> None:
-    events, last_commit = prefetched(_decode(work)), time.monotonic()
+    events, last_commit = prefetched(decoded(work)), time.monotonic()
     found: list[tuple[np.ndarray, ...]] = []
     while True:
         try:
-            chunk = _take_frames(events, jax.local_device_count() * model.images_at_once)
-            frames = [event for event in chunk if isinstance(event, _Frame)]
+            chunk = take_frames(events, jax.local_device_count() * model.images_at_once)
+            frames = [event for event in chunk if isinstance(event, Frame)]
             new, found = _describe(model, [frame for frame in frames if not frame.is_unchanged]), found[-1:]
             for frame in frames:
                 found.append(found[-1] if frame.is_unchanged else next(new))
@@ -175,55 +155,7 @@ def _readable(
         yield file
 
 
-def _frames_left(source: Source) -> int:
-    try:
-        return Video(source.path).expected_samples(source.stride, source.next_frame) if is_video(source.path) else 1
-    except InputError:  # reported when its turn comes
-        return 0
-
-
-def _decode(work: Sequence[Source]) -> Iterator[_Frame | _End]:
-    def still(source: Source) -> list[_Frame | _End]:
-        try:
-            image = read_image(source.path)
-        except InputError as error:
-            return [_End(source, str(error), finished=False)]
-        return [_Frame(source, STILL, 0, image), _End(source)]
-
-    def video(source: Source) -> Iterator[_Frame | _End]:
-        try:
-            reader, stillness = Video(source.path), Stillness()
-            for number, seconds, image in reader.sampled(source.stride, source.next_frame):
-                yield _Frame(
-                    source,
-                    number,
-                    seconds,
-                    image,
-                    reader.stretch,
-                    reader.key_frame,
-                    stillness.is_unchanged(image, seconds),
-                )
-            yield _End(source, reader.problem())
-        except InputError as error:
-            yield _End(source, str(error), finished=False)
-
-    for videos, group in itertools.groupby(work, lambda source: is_video(source.path)):
-        alike = list(group)
-        yield from itertools.chain.from_iterable(map(video, alike) if videos else ordered_map(still, alike))
-
-
-def _take_frames(events: Iterator[_Frame | _End], count: int) -> list[_Frame | _End]:
-    """The events up to and including the next `count` frames."""
-    chunk = []
-    for event in events:
-        chunk.append(event)
-        count -= isinstance(event, _Frame)
-        if not count:
-            break
-    return chunk
-
-
-def _describe(model: Model, frames: Sequence[_Frame]) -> Iterator[tuple[np.ndarray, ...]]:
+def _describe(model: Model, frames: Sequence[Frame]) -> Iterator[tuple[np.ndarray, ...]]:
     """Each frame's boxes, scores and embeddings."""
     return (
         (found.boxes, found.scores, found.embeddings) for found in model.detect_all(frame.image for frame in frames)
@@ -232,14 +164,14 @@ def _describe(model: Model, frames: Sequence[_Frame]) -> Iterator[tuple[np.ndarr
 
 def _store(
     store: IndexStore,
-    chunk: Sequence[_Frame | _End],
+    chunk: Sequence[Frame | End],
     found: Iterator[tuple[np.ndarray, ...]],
     summary: IndexSummary,
     cached: bool,
 ) -> None:
     for event in chunk:
         source = event.source
-        if isinstance(event, _Frame):
+        if isinstance(event, Frame):
             boxes, scores, embeddings = next(found)
             store.append(source.id, event.number, event.seconds, boxes, scores, embeddings)
             if event.number != STILL:

@@ -24,7 +24,7 @@ _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _TYPES = {
     f"torch.{name}Storage": np.dtype(dtype)
     for name, dtype in {
-        **{"Float": "<f4", "Double": "<f8", "Half": "<f2", "BFloat16": jnp.bfloat16, "Bool": "?"},
+        **{"Float": "<f4", "Double": "<f8", "Half": "<f2", "BFloat16": np.dtype(jnp.bfloat16).name, "Bool": "?"},
         **{"Long": "<i8", "Int": "<i4", "Short": "<i2", "Char": "i1", "Byte": "u1"},
     }.items()
 }

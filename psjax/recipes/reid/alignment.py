@@ -58,7 +58,7 @@ class MomentMatching:
             np.triu_indices(len(features), 1),
         )
         distances = jnp.sqrt(jnp.square(moments[a] - moments[b]).sum(-1) + 1e-12).sum(-1)
-        return distances[a == 0].mean() + distances[a > 0].sum() / max((a > 0).sum(), 1), {}
+        return distances[a == 0].mean() + distances[a > 0].sum() / max(int((a > 0).sum()), 1), {}
 
 
 ALIGNMENTS: dict[str, Any] = {"gradient_reversal": GradientReversal, "moment_matching": MomentMatching}
