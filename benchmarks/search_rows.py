@@ -59,7 +59,7 @@ def rows(training: str) -> Iterator[Row]:
     _check(model.network, model.variables, reference, batch, train=True)
 
     reference = TorchSearch(config, learner.variables).to(DEVICE)  # anew, as the check has moved its statistics
-    model = model.in_dtype(inference_dtype())
+    model = model.in_dtype(inference_dtype(suits_int8=model.suits_int8))
     variables = for_inference(model.variables, model.dtype)
     _check(model.network, variables, reference, batch, train=False)
     inputs = jax.device_put((variables, batch["images"][:1], batch["sizes"][:1]))

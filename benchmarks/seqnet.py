@@ -55,7 +55,7 @@ def inference(theirs: Any, run: Path, frame: np.ndarray, sizes: dict[str, int]) 
 
     offsets = np.abs(detect()[:, None] - ours.detect(frame).boxes).max(-1).min(1)
     print(f"{(offsets < 0.5).sum()} of its {len(offsets)} boxes are psjax's, to half a pixel")
-    fastest = ours.in_dtype(inference_dtype())
+    fastest = ours.in_dtype(inference_dtype(suits_int8=ours.suits_int8))
     return lambda: fastest.detect(frame).boxes, detect
 
 

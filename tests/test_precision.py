@@ -43,6 +43,7 @@ def test_a_narrow_type_is_the_default_only_where_it_is_faster(monkeypatch, flags
     monkeypatch.setattr(jax, "__version_info__", version)
     monkeypatch.setenv("PSJAX_DTYPE", variable)
     assert precision.inference_dtype() == expected and precision.inference_dtype("bfloat16") == "bfloat16"
+    assert precision.inference_dtype(suits_int8=False) == expected.replace("int8", "bfloat16")
 
 
 def test_an_unknown_type_is_refused(monkeypatch):

@@ -32,14 +32,14 @@ def load(run: str | os.PathLike[str], dtype: str = "auto", step: int | None = No
         step: an earlier checkpoint that the run has kept.
     """
     devices.use_compilation_cache()
-    dtype = inference_dtype(dtype)
     if is_ready(run):
         if step is not None:
             raise InputError("ready has no checkpoints to choose from. Leave out the step.")
-        return for_scenes(ready_describer(dtype))
+        return for_scenes(ready_describer(inference_dtype(dtype)))
     settings = flattened(read_config(folder := Path(run).expanduser()))
     checkpoint = checkpoints.restore(folder, "model", step=step)
-    model = model_of(checkpoint, folder, dtype=dtype)
+    model = model_of(checkpoint, folder)
+    model = model.in_dtype(inference_dtype(dtype, model.suits_int8))
     if checkpoint.info.get("stage") == "adapt" and not settings.get("adapt.with_sources", True):
         return dataclasses.replace(model, sources=[])  # 0.3 and earlier stored their idle branches
     return model

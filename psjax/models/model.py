@@ -53,6 +53,7 @@ class Model(abc.ABC):
     kind: ClassVar[str]  # its name in a checkpoint
     finds_people: ClassVar[bool]  # in scenes; if not, it takes each image for one person's crop
     describes_crops: ClassVar[bool] = False  # whether it has `for_crops`
+    suits_int8: ClassVar[bool] = True  # whether its scores have been seen to hold in that type
     images_at_once: ClassVar[int] = 1  # for each device, to keep it busy
 
     network: Any

@@ -41,6 +41,7 @@ class SearchModel(Model):
 
     kind = "search"
     finds_people = True
+    suits_int8 = False  # it cost a short run over a point of detection AP
     network: SearchNetwork
 
     @property

@@ -22,15 +22,15 @@ def training_dtype(choice: str = "auto") -> str:
     return "float32" if device.platform == "cpu" or is_before_ampere else "bfloat16"
 
 
-def inference_dtype(choice: str = "auto") -> str:
-    """Resolves "auto": the type that PSJAX_DTYPE names, or else the fastest on this machine."""
+def inference_dtype(choice: str = "auto", suits_int8: bool = True) -> str:
+    """Resolves "auto": the type that PSJAX_DTYPE names, or else the fastest on this machine that suits a model."""
     origin = "The dtype"
     if choice == "auto":
         origin, choice = "PSJAX_DTYPE", os.environ.get("PSJAX_DTYPE") or "auto"
     if choice not in ("auto", *DTYPES):
         raise InputError(f"{origin} is {choice!r}. Choose auto, {', '.join(DTYPES)}.")
     if choice == "auto" and jax.default_backend() == "cpu" and {"avx512_bf16", "avx512_vnni"} <= _cpu_flags():
-        return "int8" if jax.__version_info__ >= _FIRST_FAST_INT8 else "bfloat16"
+        return "int8" if suits_int8 and jax.__version_info__ >= _FIRST_FAST_INT8 else "bfloat16"
     return training_dtype(choice)
 
 
