@@ -32,6 +32,8 @@ class TorchSearch(nn.Module):
             kernel = (kernel if name == "conv" else kernel[None, None]).permute(3, 2, 0, 1)
             layer.weight.data = kernel.contiguous(memory_format=torch.channels_last)
             layer.bias.data = tensor(weights[name].get("bias", weights["bias"]))
+        # Boxes stay in float32 under autocast.
+        head.register_forward_hook(lambda _, __, outputs: [[level.float() for level in each] for each in outputs])
         before = {"training": detector.train_candidates, "testing": detector.test_candidates}
         after = {"training": detector.train_proposals, "testing": detector.test_proposals}
         self.rpn = rpn.RegionProposalNetwork(
