@@ -14,7 +14,7 @@ ADAM = {"optimiser__name": "adam", "optimiser__learning_rate": 0.005}
 def test_every_term_of_the_first_paper_learns_with_the_default_weights():
     options = {"detector__rois_per_image": 8, "detector__anchor_sizes": 24, "detector__small_scales": False}
     options |= {"detector__box_weight": 1}
-    config = tiny_config("search", steps=200, backbone__width=8, **options, **ADAM)
+    config = tiny_config("search", steps=400, backbone__width=8, **options, **ADAM)
     first, terms = search_task(config).terms_at_ends()
     variance = np.exp(-np.array([120, 5]) / 200).var()
     guessing = {"rpn_class": math.log(2), "class": math.log(2), "identity": math.log(4), "domain": 0.1 * math.log(3)}

@@ -51,8 +51,7 @@ class Attention(nn.Module):
 
         scaled = by_head("q_proj", queries) * (width // self.heads) ** -0.5
         logits = scaled @ by_head("k_proj", keys).swapaxes(2, 3) + jnp.where(valid, 0, -jnp.inf)[:, None, None]
-        weights = jnp.exp(logits - logits.max(-1, keepdims=True))  # a softmax, divided where there are fewer values
-        mixed = weights @ by_head("v_proj", values) / weights.sum(-1, keepdims=True)
+        mixed = jax.nn.softmax(logits) @ by_head("v_proj", values)
         return Linear(width, name="out_proj")(mixed.swapaxes(1, 2).reshape(queries.shape))
 
 
