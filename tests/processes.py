@@ -28,13 +28,18 @@ def on_devices(count, function):
 
 
 def _train(arguments, environment, devices, pipe):
+    import jax
+
     from psjax.main import main
 
     os.environ.update(environment)
     _start(devices)
     for descriptor in (1, 2):
         os.dup2(pipe.fileno(), descriptor)
-    sys.exit(main(arguments))
+    status = main(arguments)
+    if not status:
+        jax.distributed.shutdown()  # a forked process skips the exit hook that waits for the others
+    sys.exit(status)
 
 
 class Training:

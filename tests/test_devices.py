@@ -124,7 +124,7 @@ def test_steps_and_inference_lower_for_cuda_in_bfloat16(search_run, recipe):
         learner, stepper = stage.start(origin), Stepper(stage, config)
         batch = next(stage.batches(crop_labels if recipe == "reid" else scene_labels, range(1), (0, 1)))
         assert_fit_for_cuda(stepper.program, stepper.fresh_state(learner), batch, stepper.seed)
-        state, metrics = jax.eval_shape(stepper.step, stepper.fresh_state(learner), batch)
+        state, metrics = stepper.program.eval_shape(stepper.fresh_state(learner), batch, stepper.seed)
         assert {leaf.dtype.name for leaf in jax.tree.leaves((state, metrics))} <= {"float32", "int32", "bool"}
         origin = stage.models(learner)
     model = origin[0]
