@@ -32,7 +32,7 @@ def _convolve(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
     def by(form: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
         return lambda *inputs: form(stride, *inputs).astype(_summed_type(x))
 
-    return lax.platform_dependent(x, kernel, cpu=by(_cpu), default=by(_native))
+    return lax.platform_dependent(x, kernel, cpu=by(_cpu), default=by(native))
 
 
 def _forward(stride: int, x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Gradients]:
@@ -51,22 +51,25 @@ def _backward(stride: int, inputs: _Gradients, gradient: jax.Array) -> _Gradient
 _convolve.defvjp(_forward, _backward)
 
 
-def _native(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
+def native(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
     padding, layout = [(len(kernel) // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
     precision = "highest" if x.dtype == jnp.float32 else None  # a GPU would round float32 to TF32
-    return lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=layout, precision=precision)
+    wide = jnp.int32 if x.dtype == jnp.int8 else None
+    return lax.conv_general_dilated(
+        x, kernel, (stride, stride), padding, dimension_numbers=layout, precision=precision, preferred_element_type=wide
+    )
 
 
 def _native_gradients(stride: int, x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> _Gradients:
-    return jax.vjp(functools.partial(_native, stride), x, kernel)[1](gradient.astype(x.dtype))
+    return jax.vjp(functools.partial(native, stride), x, kernel)[1](gradient.astype(x.dtype))
 
 
-def _suits_winograd(stride: int, x: jax.Array, kernel: jax.Array, min_channels: int) -> bool:
+def _suits_winograd(stride: int, x: jax.Array, kernel: jax.Array) -> bool:
     """Its transforms pay only for many channels and well-filled tiles. They need float32's precision."""
     count, height, width, channels = x.shape
     tiles = count * -(-height // 4) * -(-width // 4)
     well_filled = tiles >= (32 if channels <= 256 else 100) and count * height * width >= 12 * tiles
-    return (stride, len(kernel)) == (1, 3) and channels >= min_channels and well_filled
+    return (stride, len(kernel)) == (1, 3) and channels >= 64 and well_filled
 
 
 def _in_float32(*arrays: jax.Array) -> list[jax.Array]:
@@ -77,28 +80,19 @@ def _cpu(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
     """In float32. XLA's convolution has no use for bfloat16, and is very slow on a map narrower than the kernel."""
     if len(kernel) == 1 or min(x.shape[1:3]) < len(kernel):
         return patches.convolve(stride, x, kernel)
-    if _suits_winograd(stride, x, kernel, min_channels=128):
+    if _suits_winograd(stride, x, kernel):
         return winograd.convolve(*_in_float32(x, kernel))
-    if x.dtype == jnp.bfloat16 and x.shape[-1] >= 128:
+    if x.dtype == jnp.bfloat16 and x.shape[-1] >= 64:
         return patches.convolve(stride, x, kernel)
-    return _native(stride, *_in_float32(x, kernel))
+    return native(stride, *_in_float32(x, kernel))
 
 
 def _cpu_gradients(stride: int, x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> _Gradients:
-    if stride > 1 or (len(kernel) == 1 and x.dtype == jnp.float32):
-        of_x, of_kernel = jax.vjp(functools.partial(patches.convolve, stride), *_in_float32(x, kernel))[1](
-            *_in_float32(gradient)
-        )
+    if _suits_winograd(stride, x, kernel):
+        of_x, of_kernel = winograd.gradients(*_in_float32(x, kernel, gradient))
+    elif stride > 1 or len(kernel) == 1:
+        of_x, of_kernel = patches.gradients(stride, x, kernel, gradient)
     else:
-        of_x = _cpu(1, gradient.astype(x.dtype), patches.turned(kernel))
-        of_kernel = _kernel_gradient(x, kernel, gradient)
+        of_x = _cpu(1, gradient.astype(x.dtype), kernel[::-1, ::-1].mT)
+        of_kernel = _native_gradients(1, *_in_float32(x, kernel, gradient))[1]
     return of_x.astype(x.dtype), of_kernel.astype(x.dtype)
-
-
-def _kernel_gradient(x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> jax.Array:
-    """For a stride of 1."""
-    if len(kernel) == 1:
-        return patches.summed_outer_product(x, gradient.astype(x.dtype)).reshape(kernel.shape)
-    if _suits_winograd(1, x, kernel, min_channels=64):
-        return winograd.kernel_gradient(*_in_float32(x, gradient))
-    return _native_gradients(1, *_in_float32(x, kernel, gradient))[1]

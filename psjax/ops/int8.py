@@ -8,6 +8,7 @@ import numpy as np
 
 from psjax.ops import patches
 from psjax.ops.barrier import stored
+from psjax.ops.convolution import native
 
 _LARGEST, _TINY = 127, 1e-30
 
@@ -29,4 +30,6 @@ def conv2d(x: jax.Array, kernel: jax.Array, steps: jax.Array, stride: int = 1) -
     x, axes = stored(x), (3,) if len(kernel) == 1 else (1, 2, 3)
     largest = jnp.maximum(x.max(axes, keepdims=True), -x.min(axes, keepdims=True))  # abs would copy the map
     step = jnp.maximum(largest.astype(jnp.float32), _TINY) / _LARGEST
-    return patches.convolve(stride, stored(jnp.rint(x * stored(1 / step)).astype(jnp.int8)), kernel) * step * steps
+    rounded = stored(jnp.rint(x * stored(1 / step)).astype(jnp.int8))
+    form = patches.convolve if len(kernel) == 1 or min(x.shape[1:3]) < len(kernel) else native
+    return form(stride, rounded, kernel) * step * steps

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from psjax.ops.barrier import stored
+from psjax.ops.windows import added_back, taps
 
 
 def product(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -17,35 +17,24 @@ def patches(x: jax.Array, size: int, stride: int) -> jax.Array:
     """[N, H, W, C] -> [N, ceil(H / stride), ceil(W / stride), size * size * C], with zeros around the map."""
     if x.dtype == jnp.bfloat16 and size > 1:  # XLA would widen each value only to copy it
         return patches(x.view(jnp.uint16), size, stride).view(jnp.bfloat16)
-    count, height, width, channels = x.shape
     x = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
-    taps = [
-        lax.slice(x, (0, i, j, 0), (count, i + height, j + width, channels), (1, stride, stride, 1))
-        for i in range(size)
-        for j in range(size)
-    ]
-    return jnp.concatenate(taps, -1)
+    for axis in (2, 1):
+        x = jnp.concatenate(taps(x, axis, size, stride), -1)
+    return x
 
 
 def convolve(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
     """[N, H, W, C], [K, K, C, O] -> [N, ceil(H / stride), ceil(W / stride), O] in 32 bits."""
-    return product(patches(x, len(kernel), stride), kernel.reshape(-1, kernel.shape[-1]))
+    return product(patches(x, len(kernel), stride), lax.collapse(kernel, 0, 3))
 
 
-def turned(kernel: jax.Array) -> jax.Array:
-    """[K, K, C, O] -> [K, K, O, C], the kernel that takes a gradient back."""
-    return _swapped(kernel[::-1, ::-1])
-
-
-def summed_outer_product(a: jax.Array, b: jax.Array) -> jax.Array:
-    """[..., C], [..., O] -> [C, O] in 32 bits."""
-    if a.shape[-1] > b.shape[-1]:
-        return stored(summed_outer_product(b, a)).T
-    return product(_swapped(a.reshape(-1, a.shape[-1])), b.reshape(-1, b.shape[-1]))
-
-
-def _swapped(x: jax.Array) -> jax.Array:
-    """Its last two axes. In bfloat16 they are swapped in memory: a product that does it would fall back to float32."""
-    if x.dtype != jnp.bfloat16:
-        return x.mT
-    return stored(x.view(jnp.uint16).mT.ravel()).view(jnp.bfloat16).reshape(x.mT.shape)
+def gradients(stride: int, x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Those of x and of the kernel, in float32."""
+    size, gradient = len(kernel), gradient.astype(x.dtype)
+    cells, rows = (lax.collapse(each, 0, 3) for each in (patches(x, size, stride), gradient))
+    of_kernel = jnp.einsum("nk,no->ko", cells, rows, preferred_element_type=jnp.float32)
+    of_x = jnp.einsum("no,ko->nk", rows, lax.collapse(kernel, 0, 3), preferred_element_type=jnp.float32)
+    of_x = of_x.reshape(*gradient.shape[:3], *kernel.shape[:3])
+    for axis in (1, 2):
+        of_x = added_back(jnp.unstack(of_x, axis=3), axis, stride, size // 2)
+    return of_x[:, : x.shape[1], : x.shape[2]], of_kernel.reshape(kernel.shape)

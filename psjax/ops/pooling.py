@@ -9,13 +9,15 @@ import functools
 import jax
 import jax.numpy as jnp
 
+from psjax.ops.windows import taps
+
 
 @jax.jit
 def max_pool(x: jax.Array) -> jax.Array:
     """ResNet's 3x3 pooling with stride 2. An ONNX export knows this call by its name, and writes one node for it."""
     x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=-jnp.inf)
     for axis in (1, 2):
-        x = functools.reduce(_larger, [jax.lax.slice_in_dim(x, i, x.shape[axis] - 2 + i, 2, axis) for i in range(3)])
+        x = functools.reduce(_larger, taps(x, axis, 3, 2))
     return x
 
 

@@ -4,11 +4,15 @@ The map is cut into T tiles of 4x4 outputs. In the transformed space, each of a 
 matrix product over channels. The matrices are those of Lavin and Gray, arXiv 1509.09308.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from psjax.ops.barrier import stored
+from psjax.ops.windows import added_back, taps
 
 _INPUT = np.array(
     [
@@ -21,36 +25,48 @@ _INPUT = np.array(
     ]
 )
 _KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_OF_KERNEL = np.kron(_KERNEL, _KERNEL).astype(np.float32)
 _OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
 
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """[N, H, W, C], [3, 3, C, O] -> [N, H, W, O], with one cell of zero padding."""
-    count, height, width, channels = x.shape
-    down, across = -(-height // 4), -(-width // 4)
-    products = _transform(_INPUT, _tiles(x, 1)) @ _transform(_KERNEL, kernel.reshape(9, channels, -1))
-    tiles = _transform(_OUTPUT, products).reshape(4, 4, count, down, across, -1)
-    return tiles.transpose(2, 3, 0, 4, 1, 5).reshape(count, 4 * down, 4 * across, -1)[:, :height, :width]
+    return _as_map(_OUTPUT, _as_points(_INPUT, x) @ _kernel_points(kernel), x.shape)
 
 
-def kernel_gradient(x: jax.Array, gradient: jax.Array) -> jax.Array:
-    """[N, H, W, C], [N, H, W, O] -> [3, 3, C, O]."""
-    products = jnp.einsum("ptc,pto->pco", _transform(_INPUT, _tiles(x, 1)), _transform(_OUTPUT.T, _tiles(gradient, 0)))
-    return _transform(_KERNEL.T, products).reshape(3, 3, *products.shape[1:])
+def gradients(x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Those of x and of the kernel. The compiler takes their points over from `convolve`."""
+    points = _as_points(_OUTPUT.T, gradient)
+    of_x = jnp.einsum("pto,pco->ptc", points, _kernel_points(kernel))
+    of_kernel = jnp.einsum("ptc,pto->pco", _as_points(_INPUT, x), points)
+    return _as_map(_INPUT.T, of_x, x.shape), jnp.tensordot(_OF_KERNEL.T, of_kernel, 1).reshape(kernel.shape)
 
 
-def _tiles(x: jax.Array, margin: int) -> jax.Array:
-    """[N, H, W, C] -> [(4 + 2 margin)^2, T, C]."""
-    _, height, width, channels = x.shape
-    padded = stored(jnp.pad(x, ((0, 0), (margin, margin + -height % 4), (margin, margin + -width % 4), (0, 0))))
-    within = jnp.arange(4 + 2 * margin)
-    rows = within[:, None, None, None] + jnp.arange(0, height, 4)[:, None]
-    columns = within[:, None, None] + jnp.arange(0, width, 4)
-    cells = (rows * padded.shape[2] + columns).reshape(len(within) ** 2, -1)
-    tiles = padded.reshape(len(x), -1, channels).at[:, cells].get(mode="promise_in_bounds")
-    return tiles.transpose(1, 0, 2, 3).reshape(len(cells), -1, channels)
+def _kernel_points(kernel: jax.Array) -> jax.Array:
+    """[3, 3, C, O] -> [36, C, O]."""
+    return jnp.tensordot(_OF_KERNEL, lax.collapse(kernel, 0, 2), 1)
 
 
-def _transform(matrix: np.ndarray, points: jax.Array) -> jax.Array:
-    """Applies `matrix` along both axes of the square whose points lie on axis 0."""
-    return jnp.tensordot(jnp.asarray(np.kron(matrix, matrix), points.dtype), points, 1)
+def _as_points(matrix: np.ndarray, x: jax.Array) -> jax.Array:
+    """[N, H, W, C] -> [36, T, C], by a matrix [6, 4], or by one [6, 6] that also reads the cells around a tile."""
+    (_, height, width, channels), size = x.shape, matrix.shape[1]
+    margin = (size - 4) // 2
+    x = jnp.pad(x, ((0, 0), (margin, margin + -height % 4), (margin, margin + -width % 4), (0, 0)))
+    for _ in range(2):  # the width, and then the height, which the first axis of points has moved to its place
+        x = jnp.stack(_mixed(matrix, taps(stored(x), 2, size, 4)))
+    return x.reshape(36, -1, channels)
+
+
+def _as_map(matrix: np.ndarray, points: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """The transpose of `_as_points`: [36, T, C] -> [N, H, W, C], with the N, H and W of `shape`."""
+    count, height, width, _ = shape
+    x = points.reshape(6, 6, count, -(-height // 4), -(-width // 4), -1)
+    for _ in range(2):
+        x = added_back(_mixed(matrix, list(stored(x))), 2, 4, (len(matrix) - 4) // 2)
+    return x[:, :height, :width]
+
+
+def _mixed(matrix: np.ndarray, parts: list[jax.Array]) -> list[jax.Array]:
+    """matrix @ parts, written out: as a product it would need the parts copied together first."""
+    terms = ([part * float(weight) for weight, part in zip(row, parts, strict=True) if weight] for row in matrix)
+    return [functools.reduce(lax.add, row) for row in terms]
