@@ -101,6 +101,8 @@ def test_mmd_is_batched_and_masked(rng):
         ((3, 4, 2, 5), 3, 1),  # narrower than the kernel
         ((1, 11, 9, 3), 7, 2),
         ((4, 19, 18, 256), 3, 1),  # Winograd
+        ((6, 31, 30, 64), 3, 1),  # the same, two maps at a time
+        ((2, 2, 1, 5), 7, 2),  # most of the kernel lies outside
         ((1, 5, 6, 128), 3, 1),  # too few tiles for that
         ((2, 7, 6, 5), 1, 1),
     ],

@@ -1,9 +1,13 @@
 """Telling the CPU's compiler where to stop fusing."""
 
+from typing import TypeVar
+
 import jax
 
+Arrays = TypeVar("Arrays")
 
-def stored(x: jax.Array) -> jax.Array:
+
+def stored(x: Arrays) -> Arrays:
     """x, and likewise its gradient, computed once and kept in memory. An accelerator's compiler is left to choose.
 
     Left alone, XLA on a CPU computes a chain of elementwise steps again inside each of its readers, which for a

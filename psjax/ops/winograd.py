@@ -5,6 +5,8 @@ matrix product over channels. The matrices are those of Lavin and Gray, arXiv 15
 """
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,19 +29,45 @@ _INPUT = np.array(
 _KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _OF_KERNEL = np.kron(_KERNEL, _KERNEL).astype(np.float32)
 _OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
+_TILES_AT_ONCE, _MOST_CHUNKED_CHANNELS = 128, 128
 
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """[N, H, W, C], [3, 3, C, O] -> [N, H, W, O], with one cell of zero padding."""
-    return _as_map(_OUTPUT, _as_points(_INPUT, x) @ _kernel_points(kernel), x.shape)
+    weights = _kernel_points(kernel)
+
+    def of_chunk(_: None, x: jax.Array) -> tuple[None, jax.Array]:
+        return None, _as_map(_OUTPUT, _as_points(_INPUT, x) @ weights, x.shape)
+
+    return _in_chunks(of_chunk, None, x)[1]
 
 
 def gradients(x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Those of x and of the kernel. The compiler takes their points over from `convolve`."""
-    points = _as_points(_OUTPUT.T, gradient)
-    of_x = jnp.einsum("pto,pco->ptc", points, _kernel_points(kernel))
-    of_kernel = jnp.einsum("ptc,pto->pco", _as_points(_INPUT, x), points)
-    return _as_map(_INPUT.T, of_x, x.shape), jnp.tensordot(_OF_KERNEL.T, of_kernel, 1).reshape(kernel.shape)
+    """Those of x and of the kernel."""
+    weights = _kernel_points(kernel)
+
+    def of_chunk(of_weights: jax.Array, x: jax.Array, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+        points = _as_points(_OUTPUT.T, gradient)
+        of_weights += jnp.einsum("ptc,pto->pco", _as_points(_INPUT, x), points)
+        return of_weights, _as_map(_INPUT.T, jnp.einsum("pto,pco->ptc", points, weights), x.shape)
+
+    of_weights, of_x = _in_chunks(of_chunk, jnp.zeros_like(weights), x, gradient)
+    return of_x, jnp.tensordot(_OF_KERNEL.T, of_weights, 1).reshape(kernel.shape)
+
+
+def _in_chunks(step: Callable[..., Any], total: Any, *maps: jax.Array) -> tuple[Any, jax.Array]:
+    """`step(total, *maps)`, for a few maps at a time, so that their points stay in the processor's caches.
+
+    With many channels the kernel's points would not, and several devices each hold a part of the batch.
+    """
+    count, height, width, channels = maps[0].shape
+    tiles = -(-height // 4) * -(-width // 4)
+    size = next((size for size in range(1, count) if count % size == 0 and size * tiles >= _TILES_AT_ONCE), 0)
+    if not size or channels > _MOST_CHUNKED_CHANNELS or jax.device_count() > 1:
+        return step(total, *maps)
+    chunks = [each.reshape(-1, size, *each.shape[1:]) for each in maps]
+    total, results = lax.scan(lambda total, chunk: step(total, *chunk), total, chunks)
+    return total, lax.collapse(results, 0, 2)
 
 
 def _kernel_points(kernel: jax.Array) -> jax.Array:
