@@ -9,10 +9,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks.measuring import hardware
+from benchmarks.measuring import hardware, seconds
 from input_pipeline.media.images import write_image
 from input_pipeline.media.video import Video
 from psjax.models.detector_settings import DetectorSettings
@@ -20,9 +19,7 @@ from psjax.models.tiling import canvas_for, scale_to_fill
 
 
 def _timed(*words: object) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *map(str, words)], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
+    return seconds(lambda: subprocess.run([sys.executable, *map(str, words)], check=True, stdout=subprocess.DEVNULL))
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ from input_pipeline.media.images import read_image, resize_scene, scene_size
 from psjax.networks.backbones.resnet import ResNet, standardise_pixels
 from psjax.networks.detr import Detr
 from psjax.networks.detr_weights import REPOSITORY, detr_variables
-from psjax.ops import devices
+from psjax.ops import compiling
 
 
 def torch_pixels(images: np.ndarray) -> torch.Tensor:
@@ -48,7 +48,7 @@ def main() -> None:
     print(f"{size[1]}x{size[0]} on {hardware()}\nTransformers {transformers.__version__}: {seconds:.2f} CPU seconds")
     network = Detr(ResNet())
     variables = jax.device_put(detr_variables(network))
-    apply = jax.jit(network.apply, compiler_options=devices.compiler_options())
+    apply = jax.jit(network.apply, compiler_options=compiling.compiler_options())
     padded = np.pad(images, ((0, 0), (0, 40), (0, 70), (0, 0)), constant_values=255)
     for name, canvas in (("psjax", images), ("psjax, padded", padded)):
         with jax.default_matmul_precision("highest"):

@@ -15,7 +15,7 @@ from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.detr import Detr
 from psjax.networks.detr_weights import detr_variables
 from psjax.networks.rounding import for_inference
-from psjax.ops import devices
+from psjax.ops import compiling
 from psjax.ops.precision import inference_dtype
 
 
@@ -34,7 +34,7 @@ class _Chances(torch.nn.Module):
 def _row(size: tuple[int, int], network: Detr, variables: dict, reference: _Chances) -> Row:
     image = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
     inputs = jax.device_put((variables, image, np.array(size, np.int32)))
-    program, cost = compiled(devices.compiled(people_in_slots), network, 1, *inputs)
+    program, cost = compiled(compiling.compiled(people_in_slots), network, 1, *inputs)
     pixels, narrow = standardised(tensor(image[None])), copy.deepcopy(reference).bfloat16()
 
     @torch.inference_mode()

@@ -11,7 +11,7 @@ import torchvision
 from benchmarks.measuring import people_like_boxes
 from benchmarks.rows import Row, check_agreement, compiled, tensor
 from psjax import ops
-from psjax.ops import devices
+from psjax.ops import compiling
 
 
 def roi_align_row(rng: np.random.Generator) -> Row:
@@ -21,7 +21,7 @@ def roi_align_row(rng: np.random.Generator) -> Row:
         return jnp.square(ops.roi_align(features, boxes, (24, 8), 1 / 16)).mean()
 
     program, cost = compiled(
-        jax.jit(jax.value_and_grad(loss), compiler_options=devices.compiler_options()), features, boxes
+        jax.jit(jax.value_and_grad(loss), compiler_options=compiling.compiler_options()), features, boxes
     )
     source, rois = tensor(features).permute(2, 0, 1)[None].contiguous().requires_grad_(), [tensor(boxes)]
 

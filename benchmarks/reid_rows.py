@@ -17,7 +17,7 @@ from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.norms import Layout
 from psjax.networks.reid.network import ReidNetwork
 from psjax.networks.rounding import for_inference
-from psjax.ops import devices
+from psjax.ops import compiling
 from psjax.ops.precision import inference_dtype
 from psjax.recipes.config_files import load_config
 from psjax.recipes.reid.adapting import Adaptation
@@ -76,7 +76,7 @@ def _embedding_row(name: str, model: Any, images: np.ndarray, whole: TorchReid |
 
     model = model.in_dtype(inference_dtype())
     inputs = jax.device_put((for_inference(model.variables, model.dtype), images[: model.batch_sizes[-1]]))
-    _, cost = compiled(devices.compiled(embed_crops), model.network, 0, *inputs)
+    _, cost = compiled(compiling.compiled(embed_crops), model.network, 0, *inputs)
     check_agreement("embedding", model.embed(images), theirs(), model.dtype)
     openvino = None if ON_GPU else in_openvino(resnet, standardised(their_images))
     name = f"Re-ID embedding, {name}, 64 crops"

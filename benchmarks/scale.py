@@ -22,7 +22,7 @@ from input_pipeline.records import Crop, CropSet
 from psjax.evaluation.crops import score_crops
 from psjax.networks.search.rpn import AnchorPredictions
 from psjax.ops import boxes as box_ops
-from psjax.ops.devices import compiler_options
+from psjax.ops.compiling import compiler_options
 from psjax.ops.lookup_tables import update_table
 from psjax.recipes.identity import table_loss
 from psjax.recipes.search.targets import rpn_losses, sample_rois

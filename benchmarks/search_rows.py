@@ -15,7 +15,7 @@ from psjax.models.search import detect_padded
 from psjax.networks.norms import Layout
 from psjax.networks.rounding import for_inference
 from psjax.networks.search.network import SearchNetwork
-from psjax.ops import devices
+from psjax.ops import compiling
 from psjax.ops.precision import inference_dtype
 
 
@@ -63,7 +63,7 @@ def rows(training: str) -> Iterator[Row]:
     variables = for_inference(model.variables, model.dtype)
     _check(model.network, variables, reference, batch, train=False)
     inputs = jax.device_put((variables, batch["images"][:1], batch["sizes"][:1]))
-    detect, cost = compiled(devices.compiled(detect_padded), model.network, 0, *inputs)
+    detect, cost = compiled(compiling.compiled(detect_padded), model.network, 0, *inputs)
     frame = tensor(batch["images"][:1])
     yield Row(
         "Search inference, 1080p frame",

@@ -1,8 +1,6 @@
 """Checking that a set's images decode, once: the cache remembers each file that did, until the file changes."""
 
-import contextlib
 import hashlib
-import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,7 @@ from typing import Any
 import numpy as np
 import PIL
 
-from input_pipeline.cache import cache_folder
+from input_pipeline.cache import cache_folder, read_entry, write_entry
 from input_pipeline.errors import InputError
 from input_pipeline.media.images import read_image
 from input_pipeline.media.pixels import crop_images, scene_images
@@ -28,8 +26,8 @@ def decoded_sizes(items: Sequence[Scene] | Sequence[Crop]) -> np.ndarray:
     rows[:, _STATUS] = _statuses([item.path for item in items])
     places = [(str(item.path.absolute()), item.place_in_file) for item in items]
     file = cache_folder() / "checked" / hashlib.sha256(ascii((_VERSION, PIL.__version__, places)).encode()).hexdigest()
-    with contextlib.suppress(OSError, ValueError):  # nothing remembered
-        known = np.fromfile(file, np.int64).reshape(rows.shape)
+    if content := read_entry(file):
+        known = np.frombuffer(content, np.int64).reshape(rows.shape)
         unchanged = (known[:, _STATUS] == rows[:, _STATUS]).all(1)
         rows[unchanged] = known[unchanged]
     if not (unchecked := np.flatnonzero(~rows[:, _SIZE].all(1)).tolist()):
@@ -42,7 +40,7 @@ def decoded_sizes(items: Sequence[Scene] | Sequence[Crop]) -> np.ndarray:
             else:
                 rows[row, _SIZE] = result
     finally:
-        _remember(file, rows)
+        write_entry(file, rows.tobytes())
     if faults:
         raise InputError("\n  ".join([f"{len(faults):,} of {len(items):,} images cannot be read:", *faults[:_NAMED]]))
     return rows[:, _SIZE]
@@ -76,15 +74,3 @@ def _decode(items: dict[int, Any]) -> Iterator[tuple[int, tuple[int, ...] | Inpu
     records = list(packed.values())
     images = scene_images(records) if records and isinstance(records[0], Scene) else crop_images(records)
     yield from zip(packed, (image.shape[:2] for image in images), strict=True)
-
-
-def _remember(file: Path, rows: np.ndarray) -> None:
-    """Whole or not at all, also when many processes do it at once. A cache that cannot be written costs only time."""
-    partial = file.with_suffix(f".{uuid.uuid4().hex}")
-    with contextlib.suppress(OSError):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(rows.tobytes())
-            partial.replace(file)
-        finally:
-            partial.unlink(missing_ok=True)

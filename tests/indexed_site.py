@@ -22,10 +22,10 @@ from psjax.models import detector
 from psjax.models.two_step import TwoStepModel
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.detr import Detr
-from psjax.networks.detr_weights import variable_shapes
 from psjax.networks.norms import Layout, NormKind
 from psjax.networks.reid.colour import ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
+from psjax.networks.shapes import variable_shapes
 from tests.conftest import made_once
 from tests.helpers import random_variables_of, randomised
 

@@ -31,10 +31,10 @@ from psjax.models.two_step import TwoStepModel
 from psjax.networks.backbones import pretrained
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.detr import Detr
-from psjax.networks.detr_weights import variable_shapes
 from psjax.networks.norms import Layout, NormKind
 from psjax.networks.reid.colour import ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
+from psjax.networks.shapes import variable_shapes
 from psjax.recipes.labelling.people import NO_TRACK, People
 from psjax.runs import checkpoints
 from tests.helpers import assert_trees_equal, finish, random_variables_of, randomised, stored_state

@@ -14,7 +14,7 @@ import pytest
 from psjax import cli, ops
 from psjax.models.reid import ReidModel, embed_crops
 from psjax.models.search import detect_padded
-from psjax.ops import devices
+from psjax.ops import compiling
 from psjax.ops.precision import training_dtype
 from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.data import load_data
@@ -129,10 +129,10 @@ def test_steps_and_inference_lower_for_cuda_in_bfloat16(search_run, recipe):
         origin = stage.models(learner)
     model = origin[0]
     if isinstance(model, ReidModel):
-        assert_fit_for_cuda(devices.compiled(embed_crops), model.network, 0, model.variables, batch["images"])
+        assert_fit_for_cuda(compiling.compiled(embed_crops), model.network, 0, model.variables, batch["images"])
     else:
         assert_fit_for_cuda(
-            devices.compiled(detect_padded), model.network, 0, model.variables, batch["images"], batch["sizes"]
+            compiling.compiled(detect_padded), model.network, 0, model.variables, batch["images"], batch["sizes"]
         )
 
 

@@ -27,11 +27,11 @@ from psjax.models.to_onnx import files, primitives
 from psjax.models.two_step import TwoStepModel
 from psjax.networks.backbones.resnet import BLOCKS, ResNet
 from psjax.networks.detr import Detr
-from psjax.networks.detr_weights import variable_shapes
 from psjax.networks.mdif import VARIANTS, Fusion
 from psjax.networks.norms import Layout, Norm, NormKind
 from psjax.networks.reid.colour import ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
+from psjax.networks.shapes import variable_shapes
 from tests.helpers import ROOT, random_boxes, random_variables_of, randomised
 
 SIZE = {"height": 64, "width": 32}

@@ -40,7 +40,8 @@ def opened_for_adding(folder: Path, model: Model, run: str) -> Iterator[IndexSto
                 shutil.rmtree(folder / "model")
             copy_model(model, run, folder)
             create_index(folder, model.embedding_size, model.dtype)
-        check_same_model(model, run, folder)
+        else:
+            check_same_model(model, run, folder)
         stamp_as_current(folder)
         with IndexStore(folder) as store:
             yield store

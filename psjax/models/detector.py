@@ -21,7 +21,7 @@ from psjax.models.model import ImageLike, as_image
 from psjax.models.tiling import find_people, scale_to_fill
 from psjax.networks.detr import Detr
 from psjax.networks.rounding import for_inference
-from psjax.ops import devices
+from psjax.ops import compiling
 
 __all__ = ["DetectorSettings", "PeopleDetector"]
 
@@ -80,7 +80,7 @@ class PeopleDetector:
         resized = np.asarray(Image.fromarray(image).resize(size[::-1], Image.Resampling.BILINEAR))
         padded = np.pad(resized, ((0, canvas[0] - size[0]), (0, canvas[1] - size[1]), (0, 0)))
         boxes, scores, filled = jax.device_get(
-            devices.compiled(people_in_slots)(
+            compiling.compiled(people_in_slots)(
                 self.network, self.settings.person_class, self._variables_on(device), padded, np.array(size, np.int32)
             )
         )

@@ -19,7 +19,7 @@ from psjax.models.reid import ReidModel, embed_crops
 from psjax.models.search import SCORE_THRESHOLD, SearchModel, detect_padded, embed_boxes, trunk_features
 from psjax.models.tiling import canvas_for
 from psjax.models.two_step import TwoStepModel
-from psjax.ops import devices
+from psjax.ops import compiling
 
 
 class Plan(NamedTuple):
@@ -90,7 +90,7 @@ def detector_plan(detector: PeopleDetector, frame_size: Size) -> Plan:
         return {"boxes": boxes, "scores": scores}
 
     def difference(outputs: dict[str, np.ndarray]) -> float:
-        expected = jax.device_get(outputs_of(devices.compiled(people_in_slots), canvas, size))
+        expected = jax.device_get(outputs_of(compiling.compiled(people_in_slots), canvas, size))
         return float(np.max([np.abs(outputs[name] - value).max() for name, value in expected.items()]))
 
     manual = {

@@ -13,7 +13,7 @@ from psjax.models.search import SearchModel
 from psjax.models.two_step import TwoStepModel
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.editing import with_each
-from psjax.ops import devices
+from psjax.ops import compiling
 from psjax.ops.precision import inference_dtype, training_dtype
 from psjax.runs import checkpoints
 from psjax.runs.config import flattened, read_config, write_config
@@ -31,7 +31,7 @@ def load(run: str | os.PathLike[str], dtype: str = "auto", step: int | None = No
         dtype: of the convolutions: float32, bfloat16, int8, or auto for the fastest on this machine.
         step: an earlier checkpoint that the run has kept.
     """
-    devices.use_compilation_cache()
+    compiling.use_compilation_cache()
     if is_ready(run):
         if step is not None:
             raise InputError("ready has no checkpoints to choose from. Leave out the step.")

@@ -14,9 +14,10 @@ from psjax.networks.backbones import pretrained
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.detr import Detr
 from psjax.networks.detr_weights import detr_variables
-from psjax.networks.norms import Layout, NormKind
+from psjax.networks.norms import NormKind
 from psjax.networks.reid.colour import ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
+from psjax.networks.shapes import variable_shapes
 
 NAME = "ready"
 _SIZE = {"height": 128, "width": 64}
@@ -34,7 +35,7 @@ def ready_describer(dtype: str = "float32") -> ReidModel:
         "timm/resnet18.tv_in1k", "name it in PSJAX_RESNET_WEIGHTS"
     )
     weights = pretrained.read_safetensors(file, "PSJAX_RESNET_WEIGHTS must name torchvision's ResNet-18")
-    shapes = jax.eval_shape(lambda: network.init(jax.random.key(0), np.zeros((1, 128, 64, 3), np.uint8), Layout()))
+    shapes = variable_shapes(network)
     neutral = jax.tree.map_with_path(lambda path, x: np.full(x.shape, path[-1].key != "mean", np.float32), shapes)
     trunk = {name: value for name, value in weights.items() if not name.startswith("layer4.")}
     return ReidModel(network, pretrained.with_backbone_weights(neutral, trunk), dict(_SIZE), [], per_camera=True)

@@ -16,7 +16,7 @@ from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as
 from psjax.models.statistics import Measurement, measured_statistics
 from psjax.networks.norms import Layout
 from psjax.networks.reid.network import ReidNetwork
-from psjax.ops import devices, unit_vectors
+from psjax.ops import compiling, unit_vectors
 
 MEASURED_CROPS = 256  # of a camera, for its statistics
 _MEASURED_AT_ONCE = 64
@@ -94,7 +94,7 @@ class ReidModel(Model):
             crops = [image]
         parts = [np.zeros((0, self.embedding_size), np.float32)]
         for batch, count in prefetched(self._batches(crops)):
-            heads = devices.compiled(embed_crops)(self.network, branch, self._device_variables, self._split(batch))
+            heads = compiling.compiled(embed_crops)(self.network, branch, self._device_variables, self._split(batch))
             parts.append(np.asarray(heads[-1 if fused else 0])[:count])
         return np.concatenate(parts)
 

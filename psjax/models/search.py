@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import jax
 import numpy as np
+from jax import export
 
 from input_pipeline.boxes import clip_boxes
 from input_pipeline.media.images import resize_crop, resize_scene, scene_size
@@ -17,12 +18,14 @@ from psjax.models.statistics import Measurement, arrivals, measured_statistics
 from psjax.networks.conversion import Variables, network_variables
 from psjax.networks.norms import Layout
 from psjax.networks.search.network import PaddedDetections, SearchNetwork
-from psjax.ops import devices
+from psjax.ops import compiling
 
 _BOXES_AT_ONCE = 16
 _MEASURED_FRAMES = 32  # of a camera, for its statistics
 # An embedding depends on the person's size in the frame, which a crop does not tell: these are averaged.
 _CROP_HEIGHTS = (1 / 6, 1 / 3, 2 / 3)
+
+export.register_namedtuple_serialization(PaddedDetections, serialized_name="psjax.PaddedDetections")
 
 
 class _Input(NamedTuple):
@@ -96,20 +99,20 @@ class SearchModel(Model):
         """A cascade's later stages take only the few boxes that reach the threshold, padded to a power of two."""
         fixed = self.network, branch, self._device_variables
         if len(self.network.stages) == 1:
-            return devices.compiled(detect_padded)(*fixed, images, sizes)
-        features, found = devices.compiled(_find)(*fixed, images, sizes)
+            return compiling.compiled(detect_padded)(*fixed, images, sizes)
+        features, found = compiling.compiled(_find)(*fixed, images, sizes)
         found = jax.device_get(found)
         needed = int((found.valid & (found.scores >= threshold)).sum(1).max())
         room = 1 << (max(needed, _BOXES_AT_ONCE) - 1).bit_length()
         best = self._split(jax.tree.map(lambda field: field[:, :room], found))
-        return devices.compiled(_refine)(*fixed, features, sizes, best)
+        return compiling.compiled(_refine)(*fixed, features, sizes, best)
 
     def _embed(self, fitted: _Input, boxes: np.ndarray, branch: int) -> np.ndarray:
         variables, sizes = self._device_variables, fitted.size[None]
-        features = devices.compiled(trunk_features)(self.network, branch, variables, fitted.canvas[None], sizes)
+        features = compiling.compiled(trunk_features)(self.network, branch, variables, fitted.canvas[None], sizes)
         chunks = np.pad(boxes, ((0, -len(boxes) % _BOXES_AT_ONCE), (0, 0))).reshape(-1, 1, _BOXES_AT_ONCE, 4)
         parts = [
-            devices.compiled(embed_boxes)(self.network, branch, variables, features, sizes, chunk)[0]
+            compiling.compiled(embed_boxes)(self.network, branch, variables, features, sizes, chunk)[0]
             for chunk in chunks
         ]
         return np.concatenate([np.zeros((0, self.network.embedding_size), np.float32), *parts])[: len(boxes)]

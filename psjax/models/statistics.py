@@ -9,7 +9,7 @@ from flax import traverse_util
 
 from psjax.networks.conversion import Variables, network_variables
 from psjax.networks.norms import Layout
-from psjax.ops import devices
+from psjax.ops import compiling
 
 TARGET = 0  # the norm branch of the target and of anything unknown; the sources' follow it
 
@@ -34,7 +34,7 @@ def measured_statistics(
     variables = jax.device_put(network_variables(variables), jax.local_devices()[0])
     for count, (images, sizes) in enumerate(batches, 1):
         layout = Layout(train=True, domains=(TARGET,) * groups, extents=sizes, momentum=1 / count)
-        variables = variables | devices.compiled(_updated_statistics)(network, method, variables, images, layout)
+        variables = variables | compiling.compiled(_updated_statistics)(network, method, variables, images, layout)
     return jax.device_get({"batch_stats": variables["batch_stats"]})
 
 

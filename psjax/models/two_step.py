@@ -25,7 +25,7 @@ class TwoStepModel(ReidModel):
 
     kind = "two_step"
     finds_people = True
-    images_at_once = 8
+    images_at_once = 16
     crops_per_device = (16,)  # one size, so that not even rounding depends on who else is in a frame
 
     detector: PeopleDetector = dataclasses.field(kw_only=True)

@@ -3,12 +3,10 @@
 import re
 from typing import Any
 
-import jax
-import numpy as np
-
 from input_pipeline.errors import InputError
 from psjax.networks.backbones import pretrained
 from psjax.networks.detr import Detr
+from psjax.networks.shapes import variable_shapes
 
 REPOSITORY = "facebook/detr-resnet-50"
 
@@ -22,12 +20,6 @@ def detr_variables(network: Detr, path: str | None = None) -> dict[str, Any]:
         return pretrained.filled(variable_shapes(network), weights, transformers_name)
     except pretrained.MisfitError as error:
         raise InputError(f"{path}: these weights do not fit DETR: {error}. {fix}.") from error
-
-
-def variable_shapes(network: Detr) -> dict[str, Any]:
-    """The variables' tree, with no arithmetic done."""
-    image, size = np.zeros((1, 32, 32, 3), np.uint8), np.full((1, 2), 32)
-    return dict(jax.eval_shape(network.init, jax.random.key(0), image, size))
 
 
 def transformers_name(path: pretrained.VariablePath) -> str:

@@ -1,6 +1,5 @@
 """Where arrays live: one `data` mesh axis over the devices, and work shared between processes."""
 
-import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -9,8 +8,6 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-
-from input_pipeline.cache import cache_folder
 
 T = TypeVar("T")
 
@@ -26,23 +23,6 @@ def description() -> str:
     kinds = Counter(device.device_kind for device in jax.devices())
     processes = f" of {jax.process_count()} processes" if jax.process_count() > 1 else ""
     return " and ".join(f"{count} x {kind}" for kind, count in kinds.items()) + processes
-
-
-def compiler_options() -> dict[str, Any]:
-    """For an outermost `jax.jit`. XLA on a CPU would drop the barriers of `ops.stored` and of remat too early."""
-    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if jax.default_backend() == "cpu" else {}
-
-
-@functools.cache
-def compiled(function: Callable[..., Any]) -> Any:
-    """`function` jitted for this machine. Its first two arguments, such as a network and a branch, are static."""
-    return jax.jit(function, static_argnums=(0, 1), compiler_options=compiler_options())
-
-
-def use_compilation_cache() -> None:
-    """Keeps compiled programs in psjax's cache, unless JAX already has a place for them."""
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
 
 
 def across_processes(work: Callable[[Sequence[T]], dict[str, np.ndarray]], items: Sequence[T]) -> dict[str, np.ndarray]:

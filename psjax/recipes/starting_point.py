@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
@@ -18,7 +17,8 @@ from psjax.models.model import Model
 from psjax.networks.backbones.pretrained import read_weights, with_backbone_weights
 from psjax.networks.backbones.resnet import PIXELS, ResNet
 from psjax.networks.conversion import NETWORK_COLLECTIONS, Variables, convert
-from psjax.networks.norms import Layout, NormKind
+from psjax.networks.norms import NormKind
+from psjax.networks.shapes import initialised
 from psjax.ops.precision import training_dtype
 from psjax.runs import checkpoints
 from psjax.runs.config import read_config
@@ -47,11 +47,10 @@ def source_names(config: ConfigDict) -> list[str]:
 
 def random_variables(network: Any, seed: int, replaced: Container[tuple[str, ...]] = ()) -> Variables:
     """Those at the `replaced` paths are left as shapes: drawing them is most of what there is to compile."""
-    images, layout = np.zeros((1, 64, 64, 3), np.uint8), Layout(extents=np.array([[64, 64]]))  # type: ignore[arg-type]
     shapes = {}
 
     def initialise(key: jax.Array) -> dict[tuple[str, ...], jax.Array]:
-        flat = traverse_util.flatten_dict(network.init(key, images, layout))
+        flat = traverse_util.flatten_dict(initialised(network, key))
         shapes.update({path: jax.ShapeDtypeStruct(value.shape, value.dtype) for path, value in flat.items()})
         return {path: value for path, value in flat.items() if path not in replaced}
 

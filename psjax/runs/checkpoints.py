@@ -153,7 +153,8 @@ def _read_item(folder: Path, expected_checksum: str) -> Any:
 
 
 def _tree_handler() -> Any:
-    return ocp.PyTreeCheckpointHandler(multiprocessing_options=_alone())
+    """Weights hardly shrink, so compressing them would only take time."""
+    return ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=_alone())
 
 
 def _alone() -> ocp.options.MultiprocessingOptions:

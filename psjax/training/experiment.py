@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from input_pipeline.errors import InputError
 from psjax.models.loading import model_of
 from psjax.models.model import Model
-from psjax.ops import devices
+from psjax.ops import compiling, devices
 from psjax.ops.precision import training_dtype
 from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.data import Data, load_data, locate_datasets
@@ -33,7 +33,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
     """Trains in `workdir`, or goes on from its newest checkpoint, and returns the content of metrics.json."""
     recipe, resuming = RECIPES[config.recipe], bool(checkpoints.steps(workdir))
     check(config, workdir)
-    devices.use_compilation_cache()
+    compiling.use_compilation_cache()
     log.info("Using %s, in %s.", devices.description(), training_dtype(config.dtype))
     with exclusive(workdir), contextlib.ExitStack() as opened:
         last = _last_checkpoint(workdir) if resuming else None

@@ -11,7 +11,7 @@ from flax import serialization, struct
 from ml_collections import ConfigDict
 
 from input_pipeline.batches.pipeline import Batch
-from psjax.ops import devices
+from psjax.ops import compiling, devices
 from psjax.recipes.health import without_signs
 from psjax.recipes.stage import Learner, Losses, Stage
 from psjax.training.optimisers import update_direction
@@ -34,7 +34,7 @@ class Stepper:
         self._direction = update_direction(config.optimiser, stage.decays)
         self._replicated, self._split = devices.shardings()
         self.program = jax.jit(
-            self._step, donate_argnums=0, out_shardings=self._replicated, compiler_options=devices.compiler_options()
+            self._step, donate_argnums=0, out_shardings=self._replicated, compiler_options=compiling.compiler_options()
         )
 
     def step(self, state: TrainState, batch: Batch) -> tuple[TrainState, dict[str, jax.Array]]:

@@ -3,14 +3,12 @@
 import dataclasses
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
 
-import jax
 import numpy as np
 
 from psjax.models.model import Model
 from psjax.networks.backbones.pretrained import MisfitError, VariablePath, Weights, dotted_name, filled
-from psjax.networks.norms import Layout
+from psjax.networks.shapes import variable_shapes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +33,9 @@ class System:
         with np.errstate(all="ignore"):  # `filled` refuses what is not finite
             weights = self.rearranged(weights)
         used = {name: value for name, value in weights.items() if not re.match("|".join(self.leftovers), name)}
-        return dataclasses.replace(self.shell, variables=filled(_shapes(self.shell.network), used, self._name_of))
+        return dataclasses.replace(
+            self.shell, variables=filled(variable_shapes(self.shell.network), used, self._name_of)
+        )
 
     def _name_of(self, path: VariablePath) -> str:
         name = dotted_name(path)
@@ -51,8 +51,3 @@ def weight(weights: Weights, name: str, *shape: int) -> np.ndarray:
     if len(found) != len(shape) or any(not a or b not in (a, -1) for a, b in zip(found, shape, strict=True)):
         raise MisfitError(f"{name} should have shape {shape}, and the file has {found}")
     return weights[name]
-
-
-def _shapes(network: Any) -> dict[str, Any]:
-    images, layout = np.zeros((1, 64, 64, 3), np.uint8), Layout(extents=np.array([[64, 64]]))  # type: ignore[arg-type]
-    return dict(jax.eval_shape(lambda: network.init(jax.random.key(0), images, layout)))

@@ -124,7 +124,7 @@ def _followed(
 ) -> Iterator[tuple[int, np.ndarray, Detections, list[tuple[int, int] | None]]]:
     """Each image's index, pixels and detections, and a key for each detection's track if it is fit to learn from."""
     numbered, recording = zip(own, target.images(own), strict=True), None
-    while chunk := list(itertools.islice(numbered, 8 * model.images_at_once)):
+    while chunk := list(itertools.islice(numbered, 4 * model.images_at_once)):
         results = model.detect_all([image for _, image in chunk], options.get("doubtful", options.confident))
         for (index, image), found in zip(chunk, results, strict=True):
             scene = target.scenes[index] if target.scenes else None
