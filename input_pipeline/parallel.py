@@ -12,9 +12,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def usual_workers() -> int:
+    return min(os.cpu_count() or 1, 32)
+
+
 def ordered_map(function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
     """`map` on threads, a few items ahead of the consumer."""
-    workers = workers or min(os.cpu_count() or 1, 32)
+    workers = workers or usual_workers()
     with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[R]] = deque()
         for item in items:

@@ -94,6 +94,11 @@ class CropBatches:
     def _transform(self, encoded: Any, settings: Any) -> Any:
         from input_pipeline.batches.tensorflow_cpu import tf
 
+        return tf.map_fn(lambda crop: self._augmented(*crop), (encoded, settings), fn_output_signature=tf.uint8)
+
+    def _augmented(self, encoded: Any, settings: Any) -> Any:
+        from input_pipeline.batches.tensorflow_cpu import tf
+
         height, width, pad = self.augmentation.height, self.augmentation.width, self.augmentation.pad
         flip, top, left, erase_top, erase_left, erase_height, erase_width = tf.unstack(
             tf.cast(settings[:7], tf.int32), 7

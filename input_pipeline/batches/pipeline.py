@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from input_pipeline.batches.stored import EncodedImage
+from input_pipeline.parallel import usual_workers
 
 Batch = dict[str, Any]
+
+_MOST_AT_ONCE = 16  # batches in the making
 
 
 class Plan(NamedTuple):
@@ -25,7 +28,7 @@ def batches(
 
     Args:
         plan: step -> the global batch.
-        transform: (encoded image, its settings) -> uint8 image, on tensors.
+        transform: (encoded images [N], their settings) -> uint8 images, on tensors.
         steps: consecutive steps.
         share: (i, n) reads only the i-th of n equal parts of each batch, for one process of several.
     """
@@ -42,15 +45,14 @@ def batches(
         encoded, settings = tf.numpy_function(read, [step], [tf.string, tf.float32])
         return tf.ensure_shape(encoded, [None]), tf.ensure_shape(settings, [None, None])
 
-    untraced = tf.autograph.experimental.do_not_convert
-    dataset = (
-        tf.data.Dataset.range(steps.start, steps.stop)
-        .map(untraced(records))
-        .unbatch()
-        .map(untraced(transform), num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
-        .batch(len(_part(plan(steps.start).images, share)))
-        .prefetch(2)
+    # Left to tune itself, tf.data often decodes one batch at a time. Its rewriting only delays each start.
+    untraced, options = tf.autograph.experimental.do_not_convert, tf.data.Options()
+    options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = False
+    dataset = tf.data.Dataset.range(steps.start, steps.stop).map(untraced(records))
+    dataset = dataset.map(
+        untraced(transform), num_parallel_calls=min(usual_workers() + 1, _MOST_AT_ONCE), deterministic=True
     )
+    dataset = dataset.prefetch(1).with_options(options)
     for step, images in zip(steps, dataset.as_numpy_iterator(), strict=True):
         yield {"images": images} | waiting.pop(step)
 

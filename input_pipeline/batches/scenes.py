@@ -7,6 +7,7 @@ A batch holds, for N images and G box slots:
 """
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ import numpy as np
 from input_pipeline.batches import pipeline
 from input_pipeline.batches.prepared import PreparedScene
 from input_pipeline.batches.sampling import EpochSampler
-from input_pipeline.boxes import clip_boxes
+from input_pipeline.boxes import area, clip_boxes
 from input_pipeline.media.images import resize_scene, scene_size
 from input_pipeline.records import UNLABELLED
 
@@ -119,7 +120,7 @@ class SceneBatches:
         scale = np.tile([view.full_width / scene.size[1], view.full_height / scene.size[0]], 2)
         whole = np.concatenate([scene.boxes, scene.ignored]) * scale - np.tile([view.left, view.top], 2)
         boxes, present = clip_boxes(whole, view.height, view.width)
-        is_person = (np.arange(len(boxes)) < len(scene.boxes)) & (_areas(boxes) >= _MIN_VISIBLE * _areas(whole))
+        is_person = (np.arange(len(boxes)) < len(scene.boxes)) & (area(boxes) >= _MIN_VISIBLE * area(whole))
         if view.flip:
             boxes[:, [0, 2]] = view.width - boxes[:, [2, 0]]
 
@@ -141,41 +142,43 @@ class SceneBatches:
 def _transform(encoded: Any, settings: Any) -> Any:
     from input_pipeline.batches.tensorflow_cpu import tf
 
-    return tf.numpy_function(_augment, [encoded, settings], tf.uint8, stateful=False)
+    return tf.numpy_function(_augmented, [encoded, settings], tf.uint8, stateful=False)
 
 
-def _augment(encoded: bytes, settings: np.ndarray) -> np.ndarray:
+def _augmented(encoded: np.ndarray, settings: np.ndarray) -> np.ndarray:
+    canvases = _aligned((len(encoded), *settings[0, :2].astype(int), 3))
+    for each in zip(encoded, settings, canvases, strict=True):
+        _draw(*each)
+    return canvases
+
+
+def _draw(encoded: bytes, settings: np.ndarray, canvas: np.ndarray) -> None:
     """With OpenCV, so that the resize is the very one that inference uses."""
     view, gains, offset = _View(*settings[:-4].astype(int).tolist()), settings[-4:-1], settings[-1]
     # A JPEG decodes faster at half its size, which averages 2x2 pixels. With a colour flag, this one only halves.
     flags = cv2.IMREAD_COLOR_RGB | (cv2.IMREAD_REDUCED_GRAYSCALE_2 if view.halve else 0)
     image: Any = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
-    image = resize_scene(image, (view.full_height, view.full_width))
-    image = image[view.top : view.top + view.height, view.left : view.left + view.width]
+    window, full_size = canvas[: view.height, : view.width], (view.full_height, view.full_width)
+    canvas[view.height :], canvas[:, view.width :] = 0, 0
+    if full_size == window.shape[:2]:
+        resize_scene(image, full_size, out=window)
+    else:
+        window[:] = resize_scene(image, full_size)[view.top :, view.left :][: view.height, : view.width]
     if offset or (gains != 1).any():
         levels = np.arange(256)[:, None, None] * gains + offset
-        image = cv2.LUT(image, levels.round().clip(0, 255).astype(np.uint8))
-    canvas = _aligned_image(view.canvas_height, view.canvas_width)
-    canvas[view.height :], canvas[:, view.width :] = 0, 0
+        cv2.LUT(window, levels.round().clip(0, 255).astype(np.uint8), window)
     if view.flip:
-        cv2.flip(image, 1, canvas[: view.height, : view.width])
-    else:
-        canvas[: view.height, : view.width] = image
-    return canvas
+        cv2.flip(window, 1, window)
 
 
-def _aligned_image(height: int, width: int) -> np.ndarray:
-    """An empty one that TensorFlow takes over without copying."""
-    buffer = np.empty(height * width * 3 + _TENSOR_ALIGNMENT, np.uint8)
-    return buffer[-buffer.ctypes.data % _TENSOR_ALIGNMENT :][: height * width * 3].reshape(height, width, 3)
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """An empty array of bytes that TensorFlow takes over without copying."""
+    buffer = np.empty(math.prod(shape) + _TENSOR_ALIGNMENT, np.uint8)
+    return buffer[-buffer.ctypes.data % _TENSOR_ALIGNMENT :][: math.prod(shape)].reshape(shape)
 
 
 def _is_portrait(scene: PreparedScene) -> bool:
     return scene.size[0] > scene.size[1]
-
-
-def _areas(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(1)
 
 
 def _round_up(value: Any, multiple: int) -> Any:

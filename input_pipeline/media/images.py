@@ -104,9 +104,9 @@ def scene_size(height: int, width: int, min_size: int, max_size: int) -> tuple[i
     return max(height * wanted // side, 1), max(width * wanted // side, 1)
 
 
-def resize_scene(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def resize_scene(image: np.ndarray, size: tuple[int, int], out: np.ndarray | None = None) -> np.ndarray:
     """Bilinear with half-pixel centres and no antialiasing, as in training."""
-    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(image, size[::-1], out, interpolation=cv2.INTER_LINEAR)
 
 
 def resize_crop(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

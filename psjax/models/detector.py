@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -40,7 +40,8 @@ class PeopleDetector:
     ) -> None:
         self.network, self.variables, self.settings = network, variables, settings
         self._placed: dict[Any, dict[str, Any]] = {}
-        self._placing = threading.Lock()
+        self._programs: dict[Any, Callable[..., Any]] = {}
+        self._preparing = threading.Lock()
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -79,20 +80,21 @@ class PeopleDetector:
         size = max(round(height * scale), 1), max(round(width * scale), 1)
         resized = np.asarray(Image.fromarray(image).resize(size[::-1], Image.Resampling.BILINEAR))
         padded = np.pad(resized, ((0, canvas[0] - size[0]), (0, canvas[1] - size[1]), (0, 0)))
-        boxes, scores, filled = jax.device_get(
-            compiling.compiled(people_in_slots)(
-                self.network, self.settings.person_class, self._variables_on(device), padded, np.array(size, np.int32)
-            )
-        )
+        inputs = padded, np.array(size, np.int32)
+        boxes, scores, filled = jax.device_get(self._program(device, *inputs)(*inputs))
         return np.column_stack([boxes * (width, height, width, height), scores]).astype(np.float32), float(filled)
 
-    def _variables_on(self, device: Any) -> dict[str, Any]:
-        with self._placing:
+    def _program(self, device: Any, padded: np.ndarray, size: np.ndarray) -> Callable[..., Any]:
+        """For inputs like these, on a device. Threads that need the same one wait for the first to compile it."""
+        with self._preparing:
             if device not in self._placed:
-                self._placed[device] = jax.device_put(
-                    for_inference(self.variables, self.network.backbone.dtype), device
-                )
-            return self._placed[device]
+                rounded = for_inference(self.variables, self.network.backbone.dtype)
+                self._placed[device] = jax.device_put(rounded, device)
+            if (device, padded.shape) not in self._programs:
+                fixed = self.network, self.settings.person_class, self._placed[device]
+                program = compiling.compiled(people_in_slots).lower(*fixed, padded, size).compile()
+                self._programs[device, padded.shape] = functools.partial(program, self._placed[device])
+            return self._programs[device, padded.shape]
 
 
 def people_in_slots(
