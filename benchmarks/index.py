@@ -25,7 +25,8 @@ from benchmarks.measuring import best_times, hardware, peak_gigabytes, seconds
 from input_pipeline.demo.cameras import STYLES, Camera
 from input_pipeline.demo.scenes import write_sequence
 from input_pipeline.media.video import Video
-from psjax.inference.index_store import IndexStore, create_index, file_version
+from psjax.inference.index_catalogue import file_version
+from psjax.inference.index_store import IndexStore, create_index
 from psjax.inference.indexing import build_index
 from psjax.inference.page.server import PageServer
 from psjax.inference.people import Person, people

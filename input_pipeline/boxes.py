@@ -1,5 +1,7 @@
 """Box geometry in NumPy. A box is float x1, y1, x2, y2."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 
@@ -43,3 +45,7 @@ def clip_boxes(boxes: np.ndarray, height: int, width: int) -> tuple[np.ndarray, 
     """Boxes [N, 4] clipped to an image, and which of them still have an area."""
     clipped = np.clip(boxes, 0, (width, height, width, height)).astype(np.float32)
     return clipped, (clipped[:, 2:] > clipped[:, :2]).all(1)
+
+
+def box_text(box: Iterable[float]) -> str:
+    return ",".join(f"{value:.0f}" for value in box)

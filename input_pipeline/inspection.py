@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from input_pipeline.arrays import spread
 from input_pipeline.boxes import clip_boxes
 from input_pipeline.datasets import Dataset, obstacle_to_scoring
 from input_pipeline.errors import InputError
@@ -108,8 +109,7 @@ def check_images(records: SceneSet | CropSet) -> None:
 
 def sample_sheet(records: SceneSet | CropSet, count: int) -> np.ndarray:
     """Evenly spaced samples; scenes have their boxes and identities drawn, and ignored regions in grey."""
-    items: list[Any] = records.images
-    chosen = [items[i] for i in np.unique(np.linspace(0, len(items) - 1, count).astype(int))]
+    chosen = spread(records.images, count)
     if isinstance(records, SceneSet):
         tiles = []
         for scene, image in zip(chosen, scene_images(chosen), strict=True):

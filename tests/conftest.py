@@ -5,7 +5,8 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.quick_compiling import FLAGS, collect_garbage_seldom
+from psjax.cli.console import collect_garbage_seldom
+from tests.quick_compiling import FLAGS
 
 # Before JAX loads, and inherited by the other workers: they share the cache, the datasets and the trained runs.
 if "PYTEST_XDIST_WORKER" not in os.environ:

@@ -5,7 +5,7 @@ import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
-from tests.quick_compiling import collect_garbage_seldom
+from psjax.cli.console import collect_garbage_seldom
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(

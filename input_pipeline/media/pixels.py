@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 
 from input_pipeline.errors import InputError
-from input_pipeline.media.damage import clock
 from input_pipeline.media.images import read_image
+from input_pipeline.media.times import clock
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import ordered_map, prefetched
 from input_pipeline.records import Crop, Scene

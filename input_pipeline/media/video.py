@@ -11,9 +11,10 @@ import numpy as np
 
 from input_pipeline.errors import InputError
 from input_pipeline.media import decoding, demuxing
-from input_pipeline.media.damage import Damage, clock
+from input_pipeline.media.damage import Damage
 from input_pipeline.media.demuxing import KeyFrame
 from input_pipeline.media.images import MAX_PIXELS
+from input_pipeline.media.times import clock
 
 FRAMES_PER_SECOND = 3  # that adapting and indexing take, unless they are given a stride
 _TIME_ROUNDING = 0.001  # seconds: Matroska's unit

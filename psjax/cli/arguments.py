@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 from input_pipeline.errors import InputError
-from input_pipeline.media.damage import as_seconds
+from input_pipeline.media.times import as_seconds
 
 
 def box(text: str) -> list[float]:

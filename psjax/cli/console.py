@@ -22,9 +22,14 @@ class _AboveProgressBars(logging.Handler):
         _say(self.format(record))
 
 
+def collect_garbage_seldom() -> None:
+    """Tracing makes millions of objects, and at Python's own pace a sixth of its time goes to looking through them."""
+    gc.set_threshold(50_000)
+
+
 def run_command(command: Callable[[], int | None]) -> int:
     """Runs a command and returns its exit status."""
-    gc.set_threshold(50_000)  # tracing makes millions of objects, and a sixth of its time would go to checking them
+    collect_garbage_seldom()
     for package in ("psjax", "input_pipeline"):
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [_AboveProgressBars()], False

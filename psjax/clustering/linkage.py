@@ -13,6 +13,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from input_pipeline.arrays import unit_rows
+
 _AT_ONCE, _BLOCK = 6144, 1024  # groups: that are linked exactly, and in a block when there are more
 # Each pass's extra strictness. At first someone's other sightings are in other blocks, and a stranger would be taken.
 _MARGINS = (0.3, 0.3, 0.2, 0.2, 0.1, 0.1, 0.05, 0, 0, 0, 0, 0)
@@ -102,7 +104,7 @@ def _blocks(means: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]
     """The cells of two rounds of k-means, from other seeds each time."""
     centres = means[rng.choice(len(means), len(means) // _BLOCK, replace=False)]
     for _ in range(2):
-        centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-12)
+        centres = unit_rows(centres)
         cells = np.concatenate([(part @ centres.T).argmax(1) for part in np.array_split(means, len(centres))])
         members = sparse.csr_array((np.ones(len(means), np.float32), (cells, np.arange(len(means)))))
         centres = members @ means

@@ -10,6 +10,7 @@ from sklearn.cluster import DBSCAN
 from sklearn.metrics.pairwise import cosine_distances
 from sklearn.neighbors import sort_graph_by_row_values
 
+from input_pipeline.arrays import unit_rows
 from psjax.clustering import k_reciprocal
 
 OUTLIER = -1
@@ -80,7 +81,7 @@ def centroids(features: np.ndarray, labels: np.ndarray, weights: np.ndarray | No
     shares = np.ones(len(members), np.float32) if weights is None else weights[members]
     shape = (labels.max(initial=OUTLIER) + 1, len(labels))
     sums = sparse.csr_array((shares, (labels[members], members)), shape=shape) @ features
-    return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
+    return unit_rows(sums)
 
 
 def _within(distances: sparse.csr_array, eps: float) -> sparse.csr_array:

@@ -7,6 +7,7 @@ import dataclasses
 
 import numpy as np
 
+from input_pipeline.arrays import unit_rows
 from input_pipeline.boxes import iou
 
 PATIENCE = 1.0  # seconds for which someone may be hidden
@@ -51,8 +52,7 @@ class Tracker:
             linked |= {free[i]: tracks[t] for t, i in _links(tracks, boxes[free], embeddings[free], min_cosine)}
         for i, (box, embedding) in enumerate(zip(boxes, embeddings, strict=True)):
             if track := linked.get(i):
-                look = track.look + embedding
-                track.seconds, track.box, track.look = seconds, box, look / max(np.linalg.norm(look), 1e-12)
+                track.seconds, track.box, track.look = seconds, box, unit_rows(track.look + embedding)
             else:
                 linked[i] = _Track(self.count, seconds, box, embedding)
                 self._open.append(linked[i])

@@ -37,10 +37,8 @@ def query_results(predictions: Predictions, records: CropSet, rerank: bool = Fal
 
 def rankings(predictions: Predictions, records: CropSet, rerank: bool = False) -> Iterator[Ranking]:
     """Leaves out the crops that do not count for a query, and skips a query with no match."""
-    gallery, queries = (
-        _features(predictions, "gallery", records.crops),
-        _features(predictions, "query", records.queries),
-    )
+    gallery = _features(predictions, "gallery", records.crops)
+    queries = _features(predictions, "query", records.queries)
     if rerank:
         from psjax.evaluation.reranking import reranked_rows  # scipy.sparse is slow to import
     rows = reranked_rows(queries, gallery) if rerank else similarity_rows(queries, gallery)

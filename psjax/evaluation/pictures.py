@@ -6,6 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from input_pipeline.arrays import spread
 from input_pipeline.media import drawing
 from input_pipeline.media.images import cut_out
 from input_pipeline.media.pixels import crop_images, scene_images
@@ -47,8 +48,7 @@ def match_sheet(
         if not (failures and right[:1].any()):
             results.append((ranking.query, best, right))
     rows = []
-    for place in np.unique(np.linspace(0, len(results) - 1, min(queries, len(results))).astype(int)):
-        query, best, right = results[place]
+    for query, best, right in spread(results, queries):
         if isinstance(records, SceneSet):
             images = [of_scene(query.scene, query.box), *(of_scene(gallery.scenes[i], gallery.boxes[i]) for i in best)]
             seen_by = [sequences.index(records.scenes[i].sequence) + 1 for i in (query.scene, *gallery.scenes[best])]

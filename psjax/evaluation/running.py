@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from input_pipeline.arrays import spread
 from input_pipeline.boxes import clip_boxes
 from input_pipeline.media.pixels import crop_images, scene_images
 from input_pipeline.parallel import progress
 from input_pipeline.records import Crop, CropSet, SceneSet
 from psjax.evaluation.predictions import WEIGHTING, Predictions
-from psjax.models.cameras import MEASURED_SCENES, camera_statistics, spread
+from psjax.models.cameras import MEASURED_SCENES, camera_statistics
 from psjax.models.model import Model
 from psjax.models.ready import for_scenes
 from psjax.models.reid import MEASURED_CROPS

@@ -1,6 +1,7 @@
 """What an index was given and does not hold, so that no hit is not taken for nobody there."""
 
-from psjax.inference.index_store import IndexStore, Source, file_version
+from psjax.inference.index_catalogue import Source, file_version
+from psjax.inference.index_store import IndexStore
 
 _NAMED = 10  # of each kind
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from input_pipeline.errors import InputError
-from input_pipeline.media.damage import as_seconds, clock
 from input_pipeline.media.drawing import draw_tag, with_tags
 from input_pipeline.media.encoding import video_writer
 from input_pipeline.media.footage_files import is_video
 from input_pipeline.media.images import read_image
+from input_pipeline.media.times import as_seconds, clock
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import prefetched, progress
 from psjax.clustering.tracks import Tracker

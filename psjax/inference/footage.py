@@ -11,7 +11,8 @@ import numpy as np
 from input_pipeline.errors import InputError
 from input_pipeline.media.images import read_image
 from input_pipeline.media.video import Video
-from psjax.inference.index_store import STILL, Source
+from psjax.inference.index_catalogue import Source
+from psjax.inference.index_store import STILL
 from psjax.inference.opened_index import Index
 
 T = TypeVar("T")

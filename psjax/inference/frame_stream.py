@@ -13,7 +13,8 @@ from input_pipeline.media.images import read_image
 from input_pipeline.media.stillness import Stillness
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import ordered_map
-from psjax.inference.index_store import STILL, Source
+from psjax.inference.index_catalogue import Source
+from psjax.inference.index_store import STILL
 
 
 class Frame(NamedTuple):
@@ -51,15 +52,8 @@ def decoded(work: Sequence[Source]) -> Iterator[Frame | End]:
         try:
             reader, stillness = Video(source.path), Stillness()
             for number, seconds, image in reader.sampled(source.stride, source.next_frame):
-                yield Frame(
-                    source,
-                    number,
-                    seconds,
-                    image,
-                    reader.stretch,
-                    reader.key_frame,
-                    stillness.is_unchanged(image, seconds),
-                )
+                is_unchanged = stillness.is_unchanged(image, seconds)
+                yield Frame(source, number, seconds, image, reader.stretch, reader.key_frame, is_unchanged)
             yield End(source, reader.problem())
         except InputError as error:
             yield End(source, str(error), finished=False)

@@ -17,7 +17,8 @@ from flax import serialization, traverse_util
 from input_pipeline.errors import InputError
 from input_pipeline.media.files import natural_key
 from input_pipeline.parallel import progress
-from psjax.inference.index_store import IndexStore, Source
+from psjax.inference.index_catalogue import Source
+from psjax.inference.index_store import IndexStore
 from psjax.models.cameras import MIN_PEOPLE, pooled_statistics, statistics_to_use, telling_images
 from psjax.models.model import Model
 from psjax.models.statistics import Measurement

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from input_pipeline.errors import InputError
 from psjax.inference.index_header import begin_index, read_header, stamp_as_current
-from psjax.inference.index_lock import locked
 from psjax.inference.index_model import check_same_model, copy_model
 from psjax.inference.index_store import IndexStore, create_index
 from psjax.models.model import Model
 from psjax.runs.outputs import check_folder
+from psjax.runs.writing import locked
 
 _CONTENTS = ("model", "catalogue.sqlite*", "rows.*.bin", "embeddings.*.bin")
 

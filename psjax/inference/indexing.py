@@ -18,9 +18,10 @@ from input_pipeline.media.footage_files import find_files, is_video
 from input_pipeline.parallel import prefetched, progress
 from psjax.inference.frame_stream import End, Frame, decoded, frames_left, take_frames
 from psjax.inference.index_cameras import measure_cameras
+from psjax.inference.index_catalogue import Source, file_version
 from psjax.inference.index_folder import check_index_folder, opened_for_adding
 from psjax.inference.index_model import dtype_of
-from psjax.inference.index_store import STILL, IndexStore, PathLike, Source, explaining_failed_writes, file_version
+from psjax.inference.index_store import STILL, IndexStore, PathLike, explaining_failed_writes
 from psjax.inference.moving import follow_moves, store_missing_digests
 from psjax.inference.sightings import store_missing_tracks
 from psjax.models.detection_cache import frame_key

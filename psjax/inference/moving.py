@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from input_pipeline.parallel import progress
-from psjax.inference.index_store import IndexStore, Source, file_version
+from psjax.inference.index_catalogue import Source, file_version
+from psjax.inference.index_store import IndexStore
 
 
 def store_missing_digests(store: IndexStore) -> None:

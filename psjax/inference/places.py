@@ -7,7 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from input_pipeline.media.files import natural_key
-from psjax.inference.index_store import STILL, Source
+from psjax.inference.index_catalogue import Source
+from psjax.inference.index_store import STILL
 from psjax.inference.opened_index import Index
 
 _LABEL_SHARE = 0.06  # of a lane

@@ -1,8 +1,9 @@
 """Results as text for people."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from input_pipeline.media.damage import clock
+from input_pipeline.boxes import box_text
+from input_pipeline.media.times import clock
 from input_pipeline.text import printable
 from psjax.inference.describing import IndexDescription
 from psjax.inference.index_header import FORMAT_VERSION
@@ -21,10 +22,6 @@ def span(start: float | None, end: float | None) -> str:
     if start is None or end is None:
         return "still"
     return clock(start) if start == end else f"{clock(start)}-{clock(end)}"
-
-
-def box_text(box: Iterable[float]) -> str:
-    return ",".join(f"{value:.0f}" for value in box)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from input_pipeline.boxes import area
+from input_pipeline.boxes import area, box_text
 from input_pipeline.errors import InputError
-from input_pipeline.media.damage import clock
 from input_pipeline.media.images import as_rgb
+from input_pipeline.media.times import clock
 from psjax.inference.detecting import Found, people_in, picture_of
-from psjax.inference.index_store import Source
+from psjax.inference.index_catalogue import Source
 from psjax.inference.opened_index import Index
 
 if TYPE_CHECKING:
@@ -130,8 +130,9 @@ def _only_person(index: Index, name: str, image: np.ndarray, may_be_crop: bool) 
     if len(people) != 1:
         or_crop = " If it is one person's crop, add --crop." * may_be_crop
         raise InputError(f"{name}: say who is meant. {_choices(people)}{or_crop}")
-    log.warning("%s is taken for a scene, and the one person found in it is searched for: %s.", name, _place(people[0]))
-    return people[0].box
+    box = people[0].box
+    log.warning("%s is taken for a scene, and the one person found in it is searched for: %s.", name, box_text(box))
+    return box
 
 
 def _choices(people: list[Found]) -> str:
@@ -139,7 +140,3 @@ def _choices(people: list[Found]) -> str:
         return "Nobody is found there, so give --box X1,Y1,X2,Y2."
     numbers = "1" if len(people) == 1 else f"1 to {len(people)}, from left to right,"
     return f"Give --person {numbers} as `psjax detect --draw` shows, or --box X1,Y1,X2,Y2."
-
-
-def _place(person: Found) -> str:
-    return ",".join(f"{value:.0f}" for value in person.box)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.media.damage import clock
+from input_pipeline.boxes import box_text
 from input_pipeline.media.drawing import shrunk, with_boxes
 from input_pipeline.media.images import cut_out, read_image
+from input_pipeline.media.times import clock
 from psjax.inference.coverage import omissions
 from psjax.inference.footage import pictures, rows_along
 from psjax.inference.index_store import PathLike
@@ -18,7 +19,7 @@ from psjax.inference.opened_index import Index, IndexLike, as_index
 from psjax.inference.pages import escaped, image_tag, paragraph, section, write_page
 from psjax.inference.people import Person, telling_sightings
 from psjax.inference.places import Lane, Timeline, described, timelines
-from psjax.inference.presenting import box_text, counted, span
+from psjax.inference.presenting import counted, span
 from psjax.inference.queries import Query
 from psjax.inference.searching import Hit, Hits, verdict
 from psjax.runs.outputs import REPORT, check_output
@@ -43,10 +44,8 @@ def write_report(path: PathLike, index: IndexLike, query: PathLike | None, box: 
 
 def search_parts(index: Index, hits: Sequence[Hit], shown: Iterable[str] = ()) -> Iterator[str]:
     query = hits.query if isinstance(hits, Hits) else None
-    found, like, unlike = (
-        [index.sightings.with_id(hit.id) for hit in hits],
-        *((query.like, query.unlike) if query else ([], [])),
-    )
+    found = [index.sightings.with_id(hit.id) for hit in hits]
+    like, unlike = (query.like, query.unlike) if query else ([], [])
     along = {sighting: rows_along(index, sighting, _ALONG) for sighting in found + like + unlike}
     best = [_row_of(index, sighting, hit.frame) for sighting, hit in zip(found, hits, strict=True)]
     cut = pictures(

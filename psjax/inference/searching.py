@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from input_pipeline.arrays import unit_rows
 from input_pipeline.errors import InputError
-from input_pipeline.media.damage import as_seconds
+from input_pipeline.media.times import as_seconds
 from psjax.evaluation.ranking import best_rows
 from psjax.inference.coverage import omissions
 from psjax.inference.index_store import PathLike
@@ -119,7 +120,7 @@ def _checked_embeddings(embeddings: Any, size: int) -> np.ndarray:
             f"Embeddings must be finite, not zero, and [{size}] or [K, {size}]; got shape {vectors.shape}. Make them "
             "with the index's own model."
         )
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return unit_rows(vectors)
 
 
 def _own_cameras(index: Index, looks: Sequence[Look], liked: Sequence[int]) -> set[int]:
@@ -132,7 +133,7 @@ def _own_cameras(index: Index, looks: Sequence[Look], liked: Sequence[int]) -> s
 def _best_hits(index: Index, query: Query, top: int) -> Hits:
     sightings = index.sightings
     parts = np.vstack([*(look.embedding for look in query.looks), query.embeddings, sightings.looks[query.like]])
-    wanted = parts.sum(0) / max(np.linalg.norm(parts.sum(0)), 1e-12)
+    wanted = unit_rows(parts.sum(0))
     cosines = sightings.looks @ wanted
     if query.unlike:
         cosines -= np.maximum((sightings.looks @ sightings.looks[query.unlike].T).max(1) - cosines, 0)

@@ -13,7 +13,8 @@ from scipy import sparse
 from input_pipeline.boxes import nested
 from input_pipeline.errors import InputError
 from psjax.clustering.tracks import PATIENCE, Tracker
-from psjax.inference.index_store import STILL, IndexStore, Source
+from psjax.inference.index_catalogue import Source
+from psjax.inference.index_store import STILL, IndexStore
 
 _MOST_SHARED = 0.3  # of the smaller box. Two that share more may be one person, found twice
 _ID = re.compile(r"s([0-9]{1,9})t([0-9]{1,9})")

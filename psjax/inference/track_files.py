@@ -17,7 +17,8 @@ from input_pipeline.records import UNLABELLED
 from input_pipeline.text import printable
 from psjax.inference.coverage import omissions
 from psjax.inference.footage import check_at_hand, frames_of
-from psjax.inference.index_store import STILL, PathLike, Source
+from psjax.inference.index_catalogue import Source
+from psjax.inference.index_store import STILL, PathLike
 from psjax.inference.opened_index import Index, IndexLike, as_index, short_names
 from psjax.runs.outputs import new_folder
 

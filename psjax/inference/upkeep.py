@@ -16,12 +16,13 @@ from input_pipeline.media.images import read_image
 from input_pipeline.media.video import Video
 from input_pipeline.parallel import progress
 from input_pipeline.records import UNLABELLED
+from psjax.inference.index_catalogue import Source
 from psjax.inference.index_header import require_header, stamp_as_current
-from psjax.inference.index_lock import locked
-from psjax.inference.index_store import IndexStore, PathLike, Source, explaining_failed_writes
+from psjax.inference.index_store import IndexStore, PathLike, explaining_failed_writes
 from psjax.inference.moving import follow_moves, store_missing_digests
 from psjax.inference.sightings import store_missing_tracks
 from psjax.models.detection_cache import frame_key, remove_entries
+from psjax.runs.writing import locked
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Cameras as domains: one set of weights, and for each camera the statistics of its own footage."""
 
 import itertools
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -34,11 +34,6 @@ def telling_images(file: Path, stride: int = 0) -> Iterator[np.ndarray]:
         yield from (frame.image for frame in telling_frames(Video(file).sampled(stride)))
     else:
         yield read_image(file)
-
-
-def spread(items: Sequence[T], count: int) -> list[T]:
-    """Up to `count` of the items, evenly spaced."""
-    return [items[i] for i in np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
 
 
 def pooled_statistics(measurements: Iterable[Measurement]) -> Variables:

@@ -11,8 +11,7 @@ from psjax.models.ready import for_scenes, is_ready, ready_describer
 from psjax.models.reid import ReidModel
 from psjax.models.search import SearchModel
 from psjax.models.two_step import TwoStepModel
-from psjax.networks.backbones.resnet import ResNet
-from psjax.networks.editing import with_each
+from psjax.networks.editing import with_resnet_fields
 from psjax.ops import compiling
 from psjax.ops.precision import inference_dtype, training_dtype
 from psjax.runs import checkpoints
@@ -54,7 +53,7 @@ def model_of(checkpoint: checkpoints.Checkpoint, run: Path, **running: Any) -> M
     """`running` sets the fields of a ResNet that no spec holds: dtype, remat and freeze_stem."""
 
     def build(spec: dict[str, Any]) -> Any:
-        return with_each(from_spec(spec), ResNet, lambda resnet: resnet.clone(**running))
+        return with_resnet_fields(from_spec(spec), **running)
 
     description = checkpoint.info["model"]
     try:

@@ -18,7 +18,8 @@ from input_pipeline.errors import InputError
 from input_pipeline.media.images import as_rgb, read_image
 from psjax.models.statistics import Measurement
 from psjax.networks.conversion import Variables
-from psjax.networks.rounding import for_inference, with_dtype
+from psjax.networks.editing import with_resnet_fields
+from psjax.networks.rounding import for_inference
 from psjax.ops import devices
 from psjax.runs.spec import to_spec
 
@@ -100,7 +101,7 @@ class Model(abc.ABC):
         return dataclasses.replace(self, variables=self.variables | statistics) if statistics else self
 
     def in_dtype(self, dtype: str) -> Self:
-        return dataclasses.replace(self, network=with_dtype(self.network, dtype))
+        return dataclasses.replace(self, network=with_resnet_fields(self.network, dtype=dtype))
 
     def for_crops(self) -> Any:
         """The part of the model that takes each image for one person's crop."""

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax import export
 
+from input_pipeline.arrays import unit_rows
 from input_pipeline.boxes import clip_boxes
 from input_pipeline.media.images import resize_crop, resize_scene, scene_size
 from psjax.models.centre import centred, with_centre
@@ -75,7 +76,7 @@ class SearchModel(Model):
         image = as_image(image)
         if boxes is None:
             total = np.sum([self._embed(*self._crop_as_scene(image, share), branch) for share in _CROP_HEIGHTS], 0)
-            return total / np.linalg.norm(total)
+            return unit_rows(total)
         fitted = self._fit(image)
         return self._embed(fitted, checked_boxes(boxes, image) * fitted.scale, branch)
 

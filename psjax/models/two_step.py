@@ -13,7 +13,7 @@ from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as
 from psjax.models.reid import MEASURED_CROPS, ReidModel
 from psjax.models.statistics import Measurement, arrivals
 from psjax.networks.conversion import Variables
-from psjax.networks.rounding import with_dtype
+from psjax.networks.editing import with_resnet_fields
 from psjax.runs.spec import to_spec
 
 _SURELY_A_PERSON = 0.8
@@ -45,7 +45,7 @@ class TwoStepModel(ReidModel):
 
     def in_dtype(self, dtype: str) -> Self:
         detector = PeopleDetector(
-            with_dtype(self.detector.network, dtype), self.detector.variables, self.detector.settings
+            with_resnet_fields(self.detector.network, dtype=dtype), self.detector.variables, self.detector.settings
         )
         return dataclasses.replace(super().in_dtype(dtype), detector=detector)
 

@@ -6,6 +6,7 @@ from typing import Any
 from input_pipeline.errors import InputError
 from psjax.networks.backbones import pretrained
 from psjax.networks.detr import Detr
+from psjax.networks.filling import LEAF_NAMES, MisfitError, VariablePath, filled, torchvision_name
 from psjax.networks.shapes import variable_shapes
 
 REPOSITORY = "facebook/detr-resnet-50"
@@ -17,17 +18,17 @@ def detr_variables(network: Detr, path: str | None = None) -> dict[str, Any]:
     fix = f"The detector's weights must be the model.safetensors of {REPOSITORY}, or a file with its names and shapes"
     weights = pretrained.read_safetensors(path, fix)
     try:
-        return pretrained.filled(variable_shapes(network), weights, transformers_name)
-    except pretrained.MisfitError as error:
+        return filled(variable_shapes(network), weights, transformers_name)
+    except MisfitError as error:
         raise InputError(f"{path}: these weights do not fit DETR: {error}. {fix}.") from error
 
 
-def transformers_name(path: pretrained.VariablePath) -> str:
+def transformers_name(path: VariablePath) -> str:
     """A variable's name in the file."""
-    if name := pretrained.torchvision_name(path):
+    if name := torchvision_name(path):
         return f"model.backbone.conv_encoder.model.{name}"
     if len(path) == 2:
         return f"model.{path[1]}.weight"
     module = re.sub(r"_(?=layers|layernorm|\d)", ".", ".".join(path[1:-1]))
     prefix = "" if module.startswith(("class_labels_classifier", "bbox_predictor")) else "model."
-    return f"{prefix}{module}.{pretrained.LEAF_NAMES[path[-1]]}"
+    return f"{prefix}{module}.{LEAF_NAMES[path[-1]]}"

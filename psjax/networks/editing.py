@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import flax.linen as nn
 
+from psjax.networks.backbones.resnet import ResNet
+
 T = TypeVar("T")
 
 
@@ -19,3 +21,7 @@ def with_each(network: Any, kind: type[T], change: Callable[[T], T]) -> Any:
         return network
     fields = (field.name for field in dataclasses.fields(network) if field.name not in ("parent", "name"))
     return network.clone(**{name: with_each(getattr(network, name), kind, change) for name in fields})
+
+
+def with_resnet_fields(network: Any, **fields: Any) -> Any:
+    return with_each(network, ResNet, lambda resnet: resnet.clone(**fields))

@@ -1,19 +1,11 @@
-"""A network in a narrower type, and its weights in the form that inference then reads."""
-
-from typing import Any
+"""A network's weights in the narrower type that inference reads."""
 
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
-from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.conversion import Variables
-from psjax.networks.editing import with_each
 from psjax.ops import int8
-
-
-def with_dtype(network: Any, dtype: str) -> Any:
-    return with_each(network, ResNet, lambda resnet: resnet.clone(dtype=dtype))
 
 
 def for_inference(variables: Variables, dtype: str) -> Variables:

@@ -47,7 +47,7 @@ def result_shapes(function: Callable[..., Any], network: Any, option: Any) -> An
     if not _keeps_traces():
         return jax.eval_shape(lambda: function(network, option))
     trace = _kept_trace(function, network, option)
-    return trace.out_tree.unflatten(trace.out_avals)
+    return jax.tree.unflatten(trace.out_tree, trace.out_avals)
 
 
 def _keeps_traces() -> bool:
@@ -63,7 +63,7 @@ def _kept_trace(function: Callable[..., Any], network: Any, option: Any, *arrays
     key = repr((_code_digest(), settings, function.__module__, function.__name__, network, option, tree, types))
     path = cache_folder() / "traced" / hashlib.sha256(key.encode()).hexdigest()
     if (content := read_entry(path)) is None:
-        of_leaves = jax.jit(lambda *leaves: function(network, option, *tree.unflatten(leaves)))
+        of_leaves = jax.jit(lambda *leaves: function(network, option, *jax.tree.unflatten(tree, leaves)))
         content = bytes(export.export(of_leaves)(*types).serialize())
         write_entry(path, content)
     return export.deserialize(bytearray(content))

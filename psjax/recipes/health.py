@@ -35,9 +35,10 @@ def training_pass(network: Any, variables: Variables, *inputs: Any, **method: st
 def _gate_spread(gates: list[jax.Array], valid: list[jax.Array]) -> jax.Array:
     """From each norm's gates [G, n, C] and real samples [G, n]. Norms are joined, so that devices seldom confer."""
     deviations = []
-    for shape, counted in {each.shape: each for each in valid}.items():
-        joined = jax.lax.stop_gradient(jnp.concatenate([each for each in gates if each.shape[:2] == shape], -1))
-        deviations.append(jnp.sqrt(pooled_moments((joined, jnp.zeros(())), counted)[1]).mean(0))
+    for shape in dict.fromkeys(each.shape for each in valid):
+        alike = [jnp.broadcast_arrays(g, v[..., None]) for g, v in zip(gates, valid, strict=True) if v.shape == shape]
+        joined, counted = (jnp.concatenate(parts, -1).mT for parts in zip(*alike, strict=True))
+        deviations.append(jnp.sqrt(pooled_moments((joined[..., None], jnp.zeros(())), counted)[1]).mean((0, 2)))
     return jnp.concatenate(deviations).mean()
 
 

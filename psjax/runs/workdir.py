@@ -2,16 +2,16 @@
 
 import contextlib
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
 import jax
 
 from input_pipeline.errors import InputError
 from psjax.runs.config import flattened, read_config, write_config
 from psjax.runs.outputs import check_folder
+from psjax.runs.writing import locked
 
 _CONTENTS = (
     "checkpoints",
@@ -36,22 +36,12 @@ def check_workdir(workdir: Path, option: str = "--workdir") -> None:
     check_folder(workdir, "config.json", ["recipe"], _CONTENTS, option)
 
 
-@contextlib.contextmanager
-def exclusive(workdir: Path) -> Iterator[None]:
-    """Holds the workdir's lock, which the system releases however the process ends."""
+def exclusive(workdir: Path) -> contextlib.AbstractContextManager[None]:
+    """The workdir's lock, which the first process holds for all."""
     if jax.process_index():
-        yield
-        return
+        return contextlib.nullcontext()
     workdir.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(workdir / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise InputError(f"Another process is training in {workdir}. Stop it, or choose another --workdir.") from error
-    try:
-        yield
-    finally:
-        lock.release()
+    return locked(workdir, "training in", "Stop it, or choose another --workdir")
 
 
 def allow_changes(workdir: Path, fields: Collection[str]) -> None:

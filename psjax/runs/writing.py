@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import filelock
+
 from input_pipeline.errors import InputError
 
 
@@ -23,6 +25,17 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path, activity: str = "writing", fix: str = "Wait for it to end") -> Iterator[None]:
+    """Makes this process the folder's one writer. The system releases the lock however the process ends."""
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(f"Another process is {activity} {folder}. {fix}.") from error
+    with lock:
+        yield
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -30,13 +30,8 @@ class Monitor:
     """Follows the steps of one stage. It reads each step's metrics one step late, so the devices never wait."""
 
     def __init__(self, writer: Any, stage: str, offset: int, step: int, steps: int, log_every: int) -> None:
-        self._writer, self._stage, self._offset, self._steps, self._log_every = (
-            writer,
-            stage,
-            offset,
-            steps,
-            log_every,
-        )
+        self._writer, self._stage, self._offset = writer, stage, offset
+        self._steps, self._log_every = steps, log_every
         self._bar = progress(None, stage, steps, initial=step, unit="step")
         self._unread: tuple[int, Any] | None = None
         self._window: list[dict[str, float]] = []

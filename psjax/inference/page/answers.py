@@ -14,15 +14,16 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.errors import InputError
-from input_pipeline.media.damage import as_seconds
 from input_pipeline.media.drawing import shrunk
 from input_pipeline.media.images import cut_out, encode, read_image, resize_crop
+from input_pipeline.media.times import as_seconds
 from input_pipeline.media.video import FRAMES_PER_SECOND
 from input_pipeline.text import printable
 from psjax.inference.coverage import omissions
 from psjax.inference.detecting import people_in
 from psjax.inference.footage import check_at_hand, frames_of, pictures, rows_along, video_of
-from psjax.inference.index_store import STILL, PathLike, Source
+from psjax.inference.index_catalogue import Source
+from psjax.inference.index_store import STILL, PathLike
 from psjax.inference.opened_index import Index
 from psjax.inference.pages import data_address, page_bytes
 from psjax.inference.people import Person, numbered_people, telling_sightings

@@ -8,7 +8,7 @@ from psjax.models.importing.reid_systems import reid_system
 from psjax.models.importing.search_systems import search_system
 from psjax.models.loading import check_new_run, save
 from psjax.models.model import Model
-from psjax.networks.backbones.pretrained import MisfitError, Weights
+from psjax.networks.filling import MisfitError, Weights
 from psjax.networks.torch_files import read_torch_weights
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from psjax.models.importing.system import System, weight
 from psjax.models.reid import ReidModel
-from psjax.networks.backbones.pretrained import MisfitError, Weights
 from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.filling import MisfitError, Weights
 from psjax.networks.norms import NormKind
 from psjax.networks.reid.network import ReidNetwork
 

@@ -11,8 +11,8 @@ from input_pipeline.errors import InputError
 from input_pipeline.text import read_json
 from psjax.models.importing.system import System, weight
 from psjax.models.search import SearchModel
-from psjax.networks.backbones.pretrained import Weights
 from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.filling import Weights
 from psjax.networks.norms import NormKind
 from psjax.networks.search import heads
 from psjax.networks.search.cascades import cascade

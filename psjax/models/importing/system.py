@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from psjax.models.model import Model
-from psjax.networks.backbones.pretrained import MisfitError, VariablePath, Weights, dotted_name, filled
+from psjax.networks.filling import MisfitError, VariablePath, Weights, dotted_name, filled
 from psjax.networks.shapes import variable_shapes
 
 

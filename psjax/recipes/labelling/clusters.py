@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from input_pipeline.arrays import spread
 from input_pipeline.media import drawing
 from psjax.clustering import OUTLIER
 
@@ -14,14 +15,10 @@ def cluster_counts(labels: np.ndarray) -> dict[str, int]:
     return {"clusters": int(labels.max(initial=OUTLIER)) + 1, "outliers": int((labels == OUTLIER).sum())}
 
 
-def sample_members(labels: np.ndarray) -> list[np.ndarray]:
+def sample_members(labels: np.ndarray) -> list[list[int]]:
     """Evenly spaced members of evenly spaced clusters."""
-
-    def spaced(values: np.ndarray, count: int) -> np.ndarray:
-        return values[np.linspace(0, len(values) - 1, min(count, len(values))).astype(int)]
-
-    clusters = spaced(np.unique(labels[labels != OUTLIER]), _SHEET_CLUSTERS)
-    return [spaced(np.flatnonzero(labels == cluster), _SHEET_MEMBERS) for cluster in clusters]
+    clusters = spread(np.unique(labels[labels != OUTLIER]), _SHEET_CLUSTERS)
+    return [spread(np.flatnonzero(labels == cluster), _SHEET_MEMBERS) for cluster in clusters]
 
 
 def cluster_sheet(clusters: Sequence[Sequence[np.ndarray]]) -> np.ndarray | None:

@@ -12,11 +12,12 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy import sparse
 
+from input_pipeline.arrays import spread
 from input_pipeline.batches.stored import EncodedImage
 from input_pipeline.media.images import cut_out, encode, resize_crop
 from input_pipeline.parallel import progress
 from psjax.clustering.tracks import Tracker, standing_still
-from psjax.models.cameras import MEASURED_SCENES, MIN_PEOPLE, camera_statistics, spread, telling_frames
+from psjax.models.cameras import MEASURED_SCENES, MIN_PEOPLE, camera_statistics, telling_frames
 from psjax.models.model import Detections, Model
 from psjax.models.reid import MEASURED_CROPS
 from psjax.recipes.labelling.target import Target

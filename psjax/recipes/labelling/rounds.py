@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
+from input_pipeline.arrays import spread, unit_rows
 from input_pipeline.errors import InputError
 from input_pipeline.records import UNLABELLED
 from psjax import clustering
-from psjax.models.cameras import spread
 from psjax.models.model import Model
 from psjax.ops.devices import across_processes
 from psjax.recipes.labelling import steadiness
@@ -140,7 +140,7 @@ class Rounds:
     def _clusters(self, people: People, tracks: np.ndarray, features: np.ndarray) -> np.ndarray:
         features = _centred(features, features, people.domains[tracks], people.domains[tracks])
         if self.guided:
-            features = np.hstack([features, _unit(people.looks[tracks].astype(np.float32))])
+            features = np.hstack([features, unit_rows(people.looks[tracks].astype(np.float32))])
         # Crops do not show who was seen with whom, so nothing would stop look-alikes from being joined.
         options = self.config.clustering.to_dict() | ({} if self.target.scenes else {"join": 1.0})
         return clustering.pseudo_labels(features, **options, frames=people.seen_in[tracks])
@@ -180,8 +180,4 @@ def _centred(features: np.ndarray, among: np.ndarray, domains: np.ndarray, their
     for domain in np.unique(domains):
         if (same := their_domains == domain).sum() > 2:
             result[domains == domain] -= among[same].mean(0)
-    return _unit(result)
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return unit_rows(result)

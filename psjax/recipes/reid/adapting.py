@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
+from input_pipeline.arrays import unit_rows
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedCrops
 from input_pipeline.batches.stored import EncodedImage
@@ -183,10 +184,8 @@ class Adaptation(ReidStage):
             batches = ((np.stack([resize_crop(images[i].decoded(), size) for i in row]), None) for row in chosen)
             network = network_of(variables, student)
             network |= measured_statistics(self.network, network, batches, self.groups_per_domain, "__call__")
-            variables, teacher = (
-                with_network(variables, student, network),
-                teacher and with_network(teacher, student, network),
-            )
+            variables = with_network(variables, student, network)
+            teacher = teacher and with_network(teacher, student, network)
         return Learner(variables, teacher)
 
     def _embed(self, networks: Sequence[Variables], images: Sequence[EncodedImage], branch: int) -> np.ndarray:
@@ -197,6 +196,6 @@ class Adaptation(ReidStage):
                 self.as_model(network).embed((i.decoded() for i in progress(share, "Embedding")), branch=branch)
                 for network in networks
             )
-            return {"features": total / np.maximum(np.linalg.norm(total, axis=1, keepdims=True), 1e-12)}
+            return {"features": unit_rows(np.asarray(total))}
 
         return across_processes(embed, images)["features"]

@@ -53,10 +53,8 @@ class MomentMatching:
     @staticmethod
     def loss(params: Any, features: jax.Array, progress: jax.Array) -> tuple[jax.Array, Losses]:
         """The mean over the pairs with the target, plus that over the pairs of sources."""
-        moments, (a, b) = (
-            jnp.stack([features.mean(1), jnp.square(features).mean(1)], 1),
-            np.triu_indices(len(features), 1),
-        )
+        moments = jnp.stack([features.mean(1), jnp.square(features).mean(1)], 1)
+        a, b = np.triu_indices(len(features), 1)
         distances = jnp.sqrt(jnp.square(moments[a] - moments[b]).sum(-1) + 1e-12).sum(-1)
         return distances[a == 0].mean() + distances[a > 0].sum() / max(int((a > 0).sum()), 1), {}
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from input_pipeline.arrays import spread
 from input_pipeline.batches.crops import CropAugmentation, CropBatches
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedCrops
@@ -15,14 +16,12 @@ from input_pipeline.batches.stored import EncodedImage
 from input_pipeline.datasets import parse_datasets
 from input_pipeline.records import SceneSet
 from psjax import defaults
-from psjax.models.cameras import spread
 from psjax.models.model import Model
 from psjax.models.ready import for_scenes, is_ready, ready_describer
 from psjax.models.reid import MEASURED_CROPS
 from psjax.models.statistics import pooled
-from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.conversion import network_variables
-from psjax.networks.editing import with_each
+from psjax.networks.editing import with_resnet_fields
 from psjax.networks.norms import Layout
 from psjax.networks.reid.colour import ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
@@ -65,8 +64,7 @@ class AdaptCameras(Recipe):
     def starting_point(self, config: ConfigDict) -> list[Model]:
         if is_ready(config.init_from):
             model: Model = ready_describer()
-            network = with_each(model.network, ResNet, lambda resnet: resnet.clone(**running_fields(config)))
-            model = dataclasses.replace(model, network=network)
+            model = dataclasses.replace(model, network=with_resnet_fields(model.network, **running_fields(config)))
         else:
             model, _ = earlier_run(config, ReidNetwork)
         needs_detector = is_ready(config.init_from) or parse_datasets(config.data.target)[0].has_scenes

@@ -68,10 +68,8 @@ class AdaptReid(Recipe):
         )
 
     def starting_point(self, config: ConfigDict) -> list[Model]:
-        students, size = (
-            range(len(student_names(config))),
-            {"height": config.images.height, "width": config.images.width},
-        )
+        students = range(len(student_names(config)))
+        size = {"height": config.images.height, "width": config.images.width}
         network = ReidNetwork(configured_backbone(config, configured_norm(config, rectify=False)))
         if not config.init_from:
             starts = (pretrained_variables(config, network, config.seed + i) for i in students)

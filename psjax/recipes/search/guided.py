@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from input_pipeline.arrays import spread
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.scenes import SceneAugmentation, SceneBatches
 from input_pipeline.boxes import clip_boxes
 from input_pipeline.parallel import progress
 from input_pipeline.records import UNLABELLED
-from psjax.models.cameras import spread
 from psjax.models.loading import load
 from psjax.models.model import Model
 from psjax.models.ready import for_scenes

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
+from input_pipeline.arrays import unit_rows
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedScene, identity_count
 from input_pipeline.records import UNLABELLED
@@ -18,7 +19,7 @@ from psjax.networks.search.heads import TableConfidence
 from psjax.networks.search.network import Rois, SearchNetwork, joined_embeddings
 from psjax.networks.search.stage import RoiOutputs, RoiStage
 from psjax.ops import boxes as box_ops
-from psjax.ops import masked_mean, unit_vectors
+from psjax.ops import masked_mean
 from psjax.ops.lookup_tables import update_table
 from psjax.recipes import health
 from psjax.recipes.identity import HEAD_TERMS, IdentityLoss, table_loss
@@ -69,7 +70,7 @@ def identity_rows(variables: Variables) -> np.ndarray:
 def with_identity_rows(config: ConfigDict, tables: Variables, first: int, rows: np.ndarray) -> Variables:
     """Every stage's tables, with its part of these joined rows as the identities from `first` on."""
     parts = np.split(rows, len(tables), axis=1)
-    parts = [np.asarray(unit_vectors(jnp.asarray(part))) for part in parts] if len(parts) > 1 else parts
+    parts = list(map(unit_rows, parts)) if len(parts) > 1 else parts
     loss = identity_loss(config)
     return {name: loss.with_rows(tables[name], first, part) for name, part in zip(sorted(tables), parts, strict=True)}
 
@@ -106,10 +107,8 @@ def search_loss(
     terms = rpn_losses(anchors, batch, anchor_key, detector.anchors_per_image, detector.rpn_beta)
     tables, classifiers = dict(variables["lookup_tables"]), variables["params"].get(CLASSIFIERS, {})
     for number, (stage, (rois, outputs)) in enumerate(zip(network.stages, results, strict=True)):
-        name, (outputs, rois, truth) = (
-            f"stages_{number}",
-            jax.tree.map(_flattened, (outputs, rois, _truth(batch, rois))),
-        )
+        name = f"stages_{number}"
+        outputs, rois, truth = jax.tree.map(_flattened, (outputs, rois, _truth(batch, rois)))
         own_terms, own_tables = head_losses(config, stage, tables.get(name, {}), outputs, rois, truth)
         if name in classifiers:
             people = truth["identities"], rois.person, rois.person & (truth["identities"] != UNLABELLED)
