@@ -27,7 +27,8 @@ def compare(group: str, training: str, with_compile: bool) -> None:
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     print(f"torch {torch.__version__}\n\n{HEADER}")
-    for row in importlib.import_module(f"benchmarks.{_GROUPS[group]}").rows(training_dtype(training)):
+    dtype = training_dtype(training, suits_cpu_bfloat16=group in ("reid", "adapt"))
+    for row in importlib.import_module(f"benchmarks.{_GROUPS[group]}").rows(dtype):
         print(measure(row, with_compile), flush=True)
     if memory := jax.local_devices()[0].memory_stats():
         print(f"psjax's peak on the device: {memory['peak_bytes_in_use'] / 1e9:.1f} GB")

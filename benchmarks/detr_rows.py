@@ -6,11 +6,14 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 import torch
+import torchvision
 
-from benchmarks.rows import DEVICE, ON_GPU, Row, compiled, in_openvino, peer_is_bfloat16, tensor
+from benchmarks.rows import DEVICE, ON_GPU, Row, check_agreement, compiled, in_openvino, peer_is_bfloat16, tensor
 from benchmarks.torch_index import public_detr
 from benchmarks.torch_layers import standardised
+from input_pipeline.media.images import resize_scene
 from psjax.models.detector import people_in_slots
+from psjax.models.export_plans import sample_picture
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.detr import Detr
 from psjax.networks.detr_weights import detr_variables
@@ -20,43 +23,35 @@ from psjax.ops.precision import inference_dtype
 
 
 class _Chances(torch.nn.Module):
-    """That each slot holds a person, and its box."""
+    """[S, 5]: each slot's box, and the chance that it is a person."""
 
     def __init__(self) -> None:
         super().__init__()
         self.detr = public_detr().to(DEVICE)
 
-    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         slots = self.detr(pixel_values=pixels)
-        return slots.logits[0].float().softmax(-1)[:, 1], slots.pred_boxes
+        boxes = torchvision.ops.box_convert(slots.pred_boxes[0].float(), "cxcywh", "xyxy")
+        return torch.column_stack([boxes, slots.logits[0].float().softmax(-1)[:, 1]])
 
 
 def _row(size: tuple[int, int], network: Detr, variables: dict, reference: _Chances) -> Row:
-    image = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
+    image = resize_scene(sample_picture(), size)
     inputs = jax.device_put((variables, image, np.array(size, np.int32)))
     program, cost = compiled(compiling.compiled(people_in_slots), network, 1, *inputs)
     pixels, narrow = standardised(tensor(image[None])), copy.deepcopy(reference).bfloat16()
 
     @torch.inference_mode()
     def theirs() -> torch.Tensor:
-        return (narrow(pixels.bfloat16()) if peer_is_bfloat16() else reference(pixels))[0]
+        return narrow(pixels.bfloat16()) if peer_is_bfloat16() else reference(pixels)
 
+    check_agreement("DETR", np.column_stack(program(*inputs)[:2]), theirs(), network.backbone.dtype)
     openvino = None if ON_GPU else in_openvino(reference, pixels)
     name, resnet = f"DETR, {size[1]}x{size[0]}", reference.detr.model.backbone
-    return Row(
-        name,
-        lambda: program(*inputs),
-        theirs,
-        cost,
-        3,
-        resnet,
-        network.backbone.dtype,
-        openvino,
-    )
+    return Row(name, lambda: program(*inputs), theirs, cost, 5, resnet, network.backbone.dtype, openvino)
 
 
 def rows(_: str) -> Iterator[Row]:
-    """`benchmarks.detr` checks that the two agree."""
     network, reference = Detr(ResNet(dtype=inference_dtype())), _Chances().eval()
     variables = for_inference(detr_variables(network), network.backbone.dtype)
     yield from (_row(size, network, variables, reference) for size in ((352, 448), (768, 1344)))

@@ -84,7 +84,7 @@ def autocast() -> Any:
 
 
 def in_openvino(module: torch.nn.Module, example: torch.Tensor) -> Callable[..., torch.Tensor]:
-    """A module's first output, for the example or its like, in the precision that OpenVINO picks for this CPU."""
+    """A module's output, for the example or its like, in the precision that OpenVINO picks for this CPU."""
     os.environ["CI"] = "true"  # which turns its telemetry off
     import openvino
 
@@ -92,6 +92,8 @@ def in_openvino(module: torch.nn.Module, example: torch.Tensor) -> Callable[...,
         model = openvino.convert_model(torch.export.export(module.eval(), (example,)))
     model.reshape(list(example.shape))
     program = openvino.compile_model(model, "CPU")
+    with torch.no_grad():
+        check_agreement("OpenVINO", program(example.numpy())[0], module(example), "bfloat16")
     return lambda x=example: torch.from_numpy(program(x.numpy())[0])
 
 
@@ -100,7 +102,7 @@ def check_agreement(name: str, ours: Any, theirs: torch.Tensor, dtype: str = DTY
     a, b = np.asarray(ours, np.float32), theirs.detach().float().cpu().numpy()
     error = np.linalg.norm(a - b) / np.linalg.norm(b)
     if a.shape != b.shape or not error < {"exact": 1e-9, "float32": 2e-3}.get(dtype, 0.1):
-        raise AssertionError(f"{name}: psjax and PyTorch differ by {error:.2g}")
+        raise AssertionError(f"{name}: differs from PyTorch by {error:.2g}")
 
 
 def measure(row: Row, with_compile: bool = False) -> str:

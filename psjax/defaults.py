@@ -22,7 +22,7 @@ def _common(recipe: str) -> ConfigDict:
         "score_every": 0,  # steps between scores of data.eval for TensorBoard; 0 scores only at the end
         "init_from": "",  # a run to start from, in place of backbone.weights
         "score_start": False,  # also score the network as it is before the last stage trains it
-        "dtype": "auto",  # of the convolutions in training: float32, bfloat16, or auto for bfloat16 on accelerators
+        "dtype": "auto",  # of the convolutions in training: float32, bfloat16, or auto (docs/performance.md)
         "remat": False,  # recompute ResNet blocks in the backward pass: less memory, more time
         "data": {
             # Each is a comma-separated list of KIND:PATH.

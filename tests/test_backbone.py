@@ -167,6 +167,12 @@ def test_the_gates_spread_is_its_deviation_among_a_groups_real_samples(rng):
     assert list(updated) == ["batch_stats"]
 
 
+def test_each_norms_gates_spread_over_its_own_samples():
+    gates = [np.reshape([1.0, 3.0, 50.0], (1, 3, 1)), np.reshape([50.0, 1.0, 7.0], (1, 3, 1))]
+    valid = [np.array([[True, True, False]]), np.array([[False, True, True]])]
+    assert health._gate_spread(gates, valid) == pytest.approx((1 + 3) / 2)
+
+
 @pytest.mark.parametrize("name", ["ibn", "bin", "sn"])
 def test_the_norms_of_table_2(rng, name):
     x = rng.normal(1, 2, (4, 3, 2, 6)).astype(np.float32)

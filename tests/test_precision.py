@@ -1,17 +1,25 @@
 """Inference in bfloat16 and int8: the arithmetic, the choice of type, and an index's keeping to one."""
 
 import json
+from collections import Counter
 
 import jax
 import numpy as np
 import pytest
 import scipy.signal
+from flax import traverse_util
 
 import psjax
 from input_pipeline.errors import InputError
 from psjax.inference.indexing import build_index
 from psjax.inference.searching import Index, search
+from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.detr import Detr
+from psjax.networks.rounding import for_inference
+from psjax.networks.shapes import variable_shapes
 from psjax.ops import int8, precision
+from psjax.recipes.config_files import load_config
+from psjax.recipes.starting_point import running_fields
 from tests import native_formats as native
 
 
@@ -44,6 +52,36 @@ def test_a_narrow_type_is_the_default_only_where_it_is_faster(monkeypatch, flags
     monkeypatch.setenv("PSJAX_DTYPE", variable)
     assert precision.inference_dtype() == expected and precision.inference_dtype("bfloat16") == "bfloat16"
     assert precision.inference_dtype(suits_int8=False) == expected.replace("int8", "bfloat16")
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "version", "variable", "expected"),
+    [
+        ("msuda_market", "avx512_vnni avx512_bf16", (0, 12, 2), "", "bfloat16"),
+        ("adapt_cameras", "avx512_vnni avx512_bf16", (0, 12, 2), "", "bfloat16"),
+        ("adapt_cameras", "avx512_vnni avx512_bf16", (0, 12, 2), "float32", "float32"),
+        ("adapt_cameras", "avx512_vnni avx512_bf16", (0, 10, 2), "", "float32"),
+        ("adapt_cameras", "avx2", (0, 12, 2), "", "float32"),
+        ("jta_dg", "avx512_vnni avx512_bf16", (0, 12, 2), "", "float32"),
+        ("adapt_guided", "avx512_vnni avx512_bf16", (0, 12, 2), "", "float32"),
+    ],
+)
+def test_a_cpu_trains_only_reid_in_bfloat16(monkeypatch, config, flags, version, variable, expected):
+    monkeypatch.setattr(precision, "_cpu_flags", lambda: set(flags.split()))
+    monkeypatch.setattr(jax, "local_devices", lambda: jax.devices("cpu"))
+    monkeypatch.setattr(jax, "__version_info__", version)
+    monkeypatch.setenv("PSJAX_DTYPE", variable)
+    assert running_fields(load_config(config))["dtype"] == expected
+    assert precision.training_dtype() == "float32"  # in which runs are scored
+
+
+def test_rounding_reaches_every_layer_that_is_meant():
+    network = Detr(ResNet(10, 4), width=8, hidden_width=8, heads=2, encoder_layers=1, decoder_layers=1)
+    variables = jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), variable_shapes(network))
+    rounded = traverse_util.flatten_dict(for_inference(variables, "int8")["params"])
+    types = Counter(weights.dtype.name for path, weights in rounded.items() if path[-1] == "kernel")
+    # Eight convolutions and three shortcuts; three attentions and two pairs of layers; the stem and five outer layers.
+    assert types == {"int8": 11, "bfloat16": 16, "float32": 6}
 
 
 def test_an_unknown_type_is_refused(monkeypatch):

@@ -32,7 +32,7 @@ class Plan(NamedTuple):
         return self._replace(manual=notes | self.manual)
 
 
-def _test_picture() -> np.ndarray:
+def sample_picture() -> np.ndarray:
     rng = np.random.default_rng(0)
     image = Camera(STYLES["street"], rng).backdrop
     for x in (70, 160, 250):
@@ -59,7 +59,7 @@ def _reid_plan(model: ReidModel, batch: int, portrait: bool) -> Plan:
 
 def describer_plan(model: ReidModel, batch: int | None) -> Plan:
     """Without a batch, the manual promises any number of crops."""
-    picture, (height, width), count = _test_picture(), model.crop_size, batch or "N"
+    picture, (height, width), count = sample_picture(), model.crop_size, batch or "N"
     lefts = (40 + 90 * np.arange(batch or 3)) % 250
     crops = np.stack([resize_crop(picture[60:180, left : left + 60], model.crop_size) for left in lefts])
     return Plan(
@@ -83,7 +83,7 @@ def detector_plan(detector: PeopleDetector, frame_size: Size) -> Plan:
     height, width = canvas_for(frame_size, settings)
     size = np.ceil(np.multiply((height, width), 0.85)).astype(np.int32)  # so that the padding is checked too
     canvas = np.zeros((height, width, 3), np.uint8)
-    canvas[: size[0], : size[1]] = resize_scene(_test_picture(), (size[0], size[1]))
+    canvas[: size[0], : size[1]] = resize_scene(sample_picture(), (size[0], size[1]))
 
     def outputs_of(one_pass: Callable[..., Any], canvas: Any, size: Any) -> dict[str, jax.Array]:
         boxes, scores, _ = one_pass(network, settings.person_class, detector.variables, canvas, size)
@@ -121,7 +121,7 @@ def _search_plan(model: SearchModel, queries: int, portrait: bool) -> Plan:
     limits = model.preprocessing["min_size"], model.preprocessing["max_size"]
     # A canvas holds whole numbers, so the artefact is compared with the model on the same rounded pixels.
     model = dataclasses.replace(model, preprocessing={"min_size": limits[0], "max_size": limits[1]})
-    picture = _test_picture().swapaxes(0, 1) if portrait else _test_picture()
+    picture = sample_picture().swapaxes(0, 1) if portrait else sample_picture()
     image = resize_scene(picture, scene_size(picture.shape[0], picture.shape[1], *limits))
     canvas = np.zeros((*(limits[::-1] if portrait else limits), 3), np.uint8)
     canvas[: image.shape[0], : image.shape[1]] = image

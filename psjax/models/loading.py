@@ -45,7 +45,7 @@ def load(run: str | os.PathLike[str], dtype: str = "auto", step: int | None = No
 
 
 def load_as_trained(run: str | os.PathLike[str], step: int | None = None) -> Model:
-    """In the run's own dtype, so that it scores as it did in training."""
+    """In the type in which its training scored it."""
     return load(run, training_dtype(settings_of(run).get("dtype", "auto")), step)
 
 

@@ -28,7 +28,9 @@ log = logging.getLogger(__name__)
 
 def running_fields(config: ConfigDict) -> dict[str, Any]:
     """The fields of a ResNet that belong to this training and this machine, not to the model."""
-    return {"dtype": training_dtype(config.dtype), "remat": config.remat, "freeze_stem": config.backbone.freeze_stem}
+    is_reid = "detector" not in config  # a search network's small boxes magnify rounding
+    dtype = training_dtype(config.dtype, suits_cpu_bfloat16=is_reid)
+    return {"dtype": dtype, "remat": config.remat, "freeze_stem": config.backbone.freeze_stem}
 
 
 def configured_backbone(config: ConfigDict, norm: NormKind) -> ResNet:

@@ -12,7 +12,6 @@ from input_pipeline.errors import InputError
 from psjax.models.loading import model_of
 from psjax.models.model import Model
 from psjax.ops import compiling, devices
-from psjax.ops.precision import training_dtype
 from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.data import Data, load_data, locate_datasets
 from psjax.recipes.stage import NeedsOtherSettings, Stage
@@ -24,7 +23,7 @@ from psjax.runs.writing import write_json
 from psjax.training.loop import Run, train_stage
 from psjax.training.monitor import open_writer
 from psjax.training.review import present
-from psjax.training.scores import Metrics, score
+from psjax.training.scores import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
     recipe, resuming = RECIPES[config.recipe], bool(checkpoints.steps(workdir))
     check(config, workdir)
     compiling.use_compilation_cache()
-    log.info("Using %s, in %s.", devices.description(), training_dtype(config.dtype))
+    log.info("Using %s, in %s.", devices.description(), running_fields(config)["dtype"])
     with exclusive(workdir), contextlib.ExitStack() as opened:
         last = _last_checkpoint(workdir) if resuming else None
         origin = [model_of(last, workdir, **running_fields(config))] if last else recipe.starting_point(config)
@@ -112,7 +111,7 @@ def _evaluate(run: Run, model: Model, step: int, before: bool) -> Metrics:
     """Scores every test set into metrics.json, or into metrics_before.json."""
     is_first_process = jax.process_index() == 0
     pictures = run.workdir if is_first_process and not before else None
-    metrics = score(model, run.tests, run.writer, step, "Before," if before else "Result,", pictures)
+    metrics = run.score(model, step, "Before," if before else "Result,", pictures)
     if is_first_process:
         run.wait_for_checkpoints()  # scores must never describe a model that was not saved
         write_json(run.workdir / ("metrics_before.json" if before else "metrics.json"), metrics)

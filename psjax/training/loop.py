@@ -15,11 +15,12 @@ from ml_collections import ConfigDict
 
 from input_pipeline.media.images import write_image
 from psjax.models.model import Model
+from psjax.ops.precision import training_dtype
 from psjax.recipes.stage import Labels, Learner, Stage
 from psjax.runs import checkpoints
 from psjax.training.interruption import Interrupted, StopRequest
 from psjax.training.monitor import Monitor
-from psjax.training.scores import score
+from psjax.training.scores import Metrics, score
 from psjax.training.step import Stepper, TrainState
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,10 @@ class Run:
     saver: checkpoints.Writer | None  # in the first process only
     data_digest: str
     tests: dict[str, Any]  # the records of data.eval
+
+    def score(self, model: Model, step: int, when: str, pictures: Path | None = None) -> Metrics:
+        """In the type that `psjax evaluate` will use."""
+        return score(model.in_dtype(training_dtype(self.config.dtype)), self.tests, self.writer, step, when, pictures)
 
     def wait_for_checkpoints(self) -> None:
         if self.saver:
@@ -94,7 +99,7 @@ def train_stage(
                 if run.config.score_every and (offset + step) % run.config.score_every == 0 and step < schedule.steps:
                     monitor.catch_up()
                     model = stage.models(jax.device_get(state.learner))[0]
-                    score(model, run.tests, run.writer, offset + step, f"Step {offset + step},")
+                    run.score(model, offset + step, f"Step {offset + step},")
                     monitor.restart_clock()
                 asked = time.perf_counter()
             state = jax.device_get(state)
