@@ -144,6 +144,7 @@ def test_an_embedding_depends_on_no_order_of_adding_and_no_interruption(start, s
             return describe(model, frames)
 
         patch.setattr(indexing, "_describe", stopping)
+        patch.setattr(TwoStepModel, "images_at_once", 8)  # so that it stops within a video
         build_index(start, [footage], tmp_path / "in_parts")
     assert build_index(start, [footage], tmp_path / "in_parts").frames == 25
     assert content(tmp_path / "in_parts") == content(tmp_path / "at_once")

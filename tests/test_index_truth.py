@@ -178,10 +178,11 @@ def test_a_reader_is_not_disturbed_by_a_compaction(footage, index, monkeypatch):
     copy_catalogue = IndexStore._copy_catalogue
 
     def overtaken(store):
-        copy_catalogue(store)
+        state = copy_catalogue(store)
         monkeypatch.setattr(IndexStore, "_copy_catalogue", copy_catalogue)
         record(footage / "a.mp4", range(10))
         build_index("run", [footage], index)
+        return state
 
     monkeypatch.setattr(IndexStore, "_copy_catalogue", overtaken)
     assert [hit.detections for hit in hits_in(index)] == [2]
