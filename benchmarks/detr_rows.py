@@ -32,7 +32,7 @@ class _Chances(torch.nn.Module):
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         slots = self.detr(pixel_values=pixels)
         boxes = torchvision.ops.box_convert(slots.pred_boxes[0].float(), "cxcywh", "xyxy")
-        return torch.column_stack([boxes, slots.logits[0].float().softmax(-1)[:, 1]])
+        return torch.cat([boxes, slots.logits[0].float().softmax(-1)[:, 1:2]], 1)
 
 
 def _row(size: tuple[int, int], network: Detr, variables: dict, reference: _Chances) -> Row:

@@ -41,7 +41,7 @@ def _check(network: SearchNetwork, variables: Any, reference: TorchSearch, batch
 def _with_openvino(reference: TorchSearch, frame: torch.Tensor) -> Callable[[], Any]:
     """The ResNet and the RPN's convolution run in OpenVINO, and the boxes' work in torchvision."""
     detector = reference.config.detector
-    rois = torch.zeros(detector.test_proposals, 1024, *detector.roi_size)
+    rois = torch.rand(detector.test_proposals, 1024, *detector.roi_size)
     features = reference.eval().trunk(frame).detach()
     for owner, name, example in (
         (reference, "early", standardised(frame)),

@@ -146,15 +146,20 @@ def _transform(encoded: Any, settings: Any) -> Any:
 
 
 def _augmented(encoded: np.ndarray, settings: np.ndarray) -> np.ndarray:
-    canvases = _aligned((len(encoded), *settings[0, :2].astype(int), 3))
+    view = _view_of(settings[0])
+    canvases = _aligned((len(encoded), view.canvas_height, view.canvas_width, 3))
     for each in zip(encoded, settings, canvases, strict=True):
         _draw(*each)
     return canvases
 
 
+def _view_of(settings: np.ndarray) -> _View:
+    return _View(*settings[:-4].astype(int).tolist())
+
+
 def _draw(encoded: bytes, settings: np.ndarray, canvas: np.ndarray) -> None:
     """With OpenCV, so that the resize is the very one that inference uses."""
-    view, gains, offset = _View(*settings[:-4].astype(int).tolist()), settings[-4:-1], settings[-1]
+    view, gains, offset = _view_of(settings), settings[-4:-1], settings[-1]
     # A JPEG decodes faster at half its size, which averages 2x2 pixels. With a colour flag, this one only halves.
     flags = cv2.IMREAD_COLOR_RGB | (cv2.IMREAD_REDUCED_GRAYSCALE_2 if view.halve else 0)
     image: Any = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
