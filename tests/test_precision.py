@@ -34,6 +34,12 @@ def test_an_int8_convolution_is_close_and_each_map_has_its_own_steps(rng, size, 
         assert np.linalg.norm(actual[n, ..., o] - expected) <= 0.02 * np.linalg.norm(expected)
 
 
+def test_a_gpu_is_asked_for_no_int8_convolution():
+    traced = int8.conv2d.trace(np.ones((1, 8, 8, 4), np.float32), *int8.rounded_kernel(np.ones((3, 3, 4, 4))))
+    cpu, gpu = (traced.lower(lowering_platforms=(platform,)).as_text() for platform in ("cpu", "cuda"))
+    assert "stablehlo.convolution" in cpu and "stablehlo.convolution" not in gpu
+
+
 @pytest.mark.parametrize(
     ("flags", "version", "variable", "expected"),
     [

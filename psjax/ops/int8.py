@@ -31,5 +31,8 @@ def conv2d(x: jax.Array, kernel: jax.Array, steps: jax.Array, stride: int = 1) -
     largest = jnp.maximum(x.max(axes, keepdims=True), -x.min(axes, keepdims=True))  # abs would copy the map
     step = jnp.maximum(largest.astype(jnp.float32), _TINY) / _LARGEST
     rounded = stored(jnp.rint(x * stored(1 / step)).astype(jnp.int8))
-    form = patches.convolve if len(kernel) == 1 or min(x.shape[1:3]) < len(kernel) else native
-    return form(stride, rounded, kernel) * step * steps
+    by_patches = functools.partial(patches.convolve, stride)
+    if len(kernel) == 1 or min(x.shape[1:3]) < len(kernel):
+        return by_patches(rounded, kernel) * step * steps
+    on_cpu = functools.partial(native, stride)  # cuDNN gives no sums in int32
+    return jax.lax.platform_dependent(rounded, kernel, cpu=on_cpu, default=by_patches) * step * steps
