@@ -34,7 +34,9 @@ def _common(recipe: str) -> ConfigDict:
         "backbone": {
             "depth": 50,  # 10, 18, 34 or 50
             "width": 64,  # the stem's channels
-            "weights": "imagenet",  # or a .safetensors or .pth file with torchvision's names, or "" for random
+            # Or a .safetensors or .pth file with torchvision's names, or "" for random. At depth 10, imagenet is the
+            # first block of each layer of ResNet-18.
+            "weights": "imagenet",
             # The images that those weights were made for: imagenet or luperson. auto refuses to guess for a .pth file
             # that lacks ImageNet's classifier.
             "pixels": "auto",
@@ -143,6 +145,8 @@ def adapt_reid() -> ConfigDict:
     config.framework = "mmt"  # or baseline (one network), or mean_teacher (one, and its running average)
     config.norm = "rdsbn"  # or dsbn, bn, ibn, bin, sn (Table 2)
     config.gate_rows = 4  # M in Eq. 5; 0 gives each channel its own r
+    # The public code's constants in DSBN and RDSBN: an epsilon of 1e-9, and a gate in (0, 1) on the unbiased variance.
+    config.released_norms = False
     sections: dict[str, Any] = {
         "fusion": {
             # Table 4: weighted_agent, mean_agent, intra_connections or instance_graph; or no_agent; or none
@@ -253,4 +257,4 @@ def adapt_cameras() -> ConfigDict:
 
 
 # Where the public code of the second paper departs from it.
-RELEASED_REID = {"gate_rows": 0, "fusion.released": True, "backbone.stem_relu": False}
+RELEASED_REID = {"gate_rows": 0, "released_norms": True, "fusion.released": True, "backbone.stem_relu": False}

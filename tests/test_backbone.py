@@ -146,6 +146,13 @@ def test_a_norm_without_branches_mixes_the_domains_in_every_group(rng, name):
         np.testing.assert_allclose(y[group], apply_norm(NormKind(name), x[group], Layout(True))[0], atol=1e-4)
 
 
+def test_a_mixed_group_is_dealt_whole_people(rng):
+    x = rng.normal(size=(16, 3, 2, 6)).astype(np.float32)
+    y = apply_norm(NormKind("bn"), x, Layout(True, (0, 1), dealt_together=4))[0]
+    for group in ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]):
+        np.testing.assert_allclose(y[np.array(group)], apply_norm(NormKind("bn"), x[group], Layout(True))[0], atol=1e-4)
+
+
 @pytest.mark.parametrize("rows", [3, 0])
 def test_rdsbn_is_eq_4_and_5(rng, rows):
     x = rng.normal(1, 2, (4, 3, 2, 5)).astype(np.float32)

@@ -68,10 +68,13 @@ def compiled_search_step():
     return stepper.program.lower(*inputs, stepper.seed).compile().as_text()
 
 
-def test_only_nms_loops_for_an_unknown_time_and_devices_never_confer_in_a_loop_or_gather_proposals(search_run):
+def test_only_nms_and_tables_loop_for_an_unknown_time_and_devices_never_confer_in_a_loop_or_gather_proposals(
+    search_run,
+):
     text = on_devices(4, compiled_search_step)
     loops = [line for line in text.splitlines() if " while(" in line]
-    assert ["jit(nms)" in line for line in loops if "known_trip_count" not in line] == [True, True]
+    in_nms = ["jit(nms)" in line for line in loops if "known_trip_count" not in line]
+    assert sorted(in_nms) == [False, False, True, True]
     collectives = re.findall(r"= (.*?) (all-\w+|all-to-all|collective-permute|reduce-scatter)\((.*)", text)
     assert 0 < len(collectives) <= 120 and not any("while" in details for _, _, details in collectives)
     gathered = {shape.partition("[")[2].partition("]")[0] for shape, kind, _ in collectives if kind == "all-gather"}

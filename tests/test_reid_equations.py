@@ -194,6 +194,19 @@ def test_stage_2_starts_as_the_stage_1_network(rng, overrides):
         np.testing.assert_array_equal(*(each["params"]["backbone"]["bn1"][name] for each in (converted, variables)))
 
 
+def test_bn_and_dsbn_take_their_statistics_over_equally_many_people(rng):
+    """With one crop changed, the crops whose outputs change are those of its statistics group."""
+    for norm, expected in (("dsbn", [0, 1]), ("bn", [0, 3])):
+        config = tiny_config("reid", norm=norm, framework="baseline", fusion__variant="none")
+        stage = stage_of(Adaptation, config, [fake_crops(3)] * 2, fake_crops(6))
+        variables = stage.start([stage_1_model(config)]).variables
+        pooled = jax.jit(lambda v, x, stage=stage: stage.forward(v, "student0", x, range(3))[0].pooled)
+        images = rng.integers(256, size=(24, 32, 16, 3), dtype=np.uint8)
+        changed = np.concatenate([255 - images[:1], images[1:]])
+        differs = (pooled(variables, images) != pooled(variables, changed)).any(1)
+        assert np.unique(np.flatnonzero(differs) // 4).tolist() == expected
+
+
 def test_gradient_reversal_teaches_the_classifier_and_unteaches_the_features(rng):
     features, params = rng.normal(size=(3, 4, C)).astype(np.float32), GradientReversal.start(C, 3, rng)
 

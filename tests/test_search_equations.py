@@ -11,7 +11,7 @@ from psjax.networks.norms import Layout, NormKind
 from psjax.networks.search.domain_invariance import DomainSeparation, domain_guided_norm, roi_moments
 from psjax.networks.search.network import Rois
 from psjax.networks.search.stage import RoiOutputs
-from psjax.ops.lookup_tables import enqueue, update_table
+from psjax.ops.lookup_tables import enqueue, running_rows, update_table
 from psjax.recipes.health import without_signs
 from psjax.recipes.identity import IdentityLoss, table_loss
 from psjax.recipes.search import losses, objective
@@ -63,6 +63,24 @@ def test_eq_3_and_7_apply_one_roi_after_another(seed):
     np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("momentum", [0, 1 / 3, 2 / 3, 0.98])
+def test_hundreds_of_rois_of_one_row_take_a_few_passes(rng, momentum):
+    increments = (1 - momentum) * unit(rng.normal(size=(300, 64)))
+    expected = [unit(increments[0])]
+    for increment in increments[1:]:
+        expected.append(unit(momentum * expected[-1] + increment))
+    keep = np.float32([0] + [momentum] * 299)
+    actual, passes = jax.jit(running_rows)(np.zeros(300, int), keep, increments)
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
+    assert passes <= 8
+
+
+def test_a_row_that_cancels_starts_again_and_a_masked_roi_may_hold_anything():
+    features = np.float32([[-1, 0], [np.nan, 1], [0, 1], [0.6, 0.8]])
+    actual = update_table(jnp.eye(2), np.array([0, 0, 0, 1]), features, np.array([1, 0, 1, 1], bool), 0.5)
+    np.testing.assert_allclose(actual, [[0, 1], unit(np.array([0.3, 0.9]))], atol=1e-6)
+
+
 def test_the_queue_is_a_ring():
     features = np.arange(1.0, 7)[:, None]
     queue, head = enqueue(jnp.zeros((4, 1)), 3, features, np.array([1, 0, 1, 0, 0, 0], bool))
@@ -95,7 +113,7 @@ def test_eq_5_normalises_by_the_domain_maps_statistics(rng):
     x[0, :, :, 0] = 0  # a dead channel
 
     def normalise(x):
-        return domain_guided_norm(x, roi_moments(x), id_mask, domain_mask, 1e-5)
+        return domain_guided_norm(x, roi_moments(x), id_mask, domain_mask, 1e-5, 0)
 
     identity, domain = x * id_mask[:, None, None], x * domain_mask[:, None, None]
     expected = (identity - domain.mean((1, 2), keepdims=True)) / np.sqrt(domain.var((1, 2), keepdims=True) + 1e-5)
@@ -103,16 +121,28 @@ def test_eq_5_normalises_by_the_domain_maps_statistics(rng):
     assert np.isfinite(jax.grad(lambda x: (normalise(x) ** 2).sum())(x)).all()
 
 
-def test_eq_5_is_the_authors_formula_on_faint_channels_and_bounded_on_dead_and_constant_ones(rng):
-    x = (rng.random((3, 4, 2, 5)) * [1, 1e-2, 1e-4, 0, 0] + [0, 0, 0, 0, 2]).astype(np.float32)
+def test_eq_5_is_the_authors_formula_on_faint_channels(rng):
+    x = (rng.random((3, 4, 2, 5)) * [1, 1e-2, 1e-6, 1e-10, 0]).astype(np.float32)
     module, layout = DomainSeparation(NormKind(), "instance"), Layout()
-    variables = random_variables_of(module, x, layout)
-    y = module.apply(variables, x, layout)[0]
+    y = module.apply(random_variables_of(module, x, layout), x, layout)[0]
     expected = (x - x.mean((1, 2), keepdims=True)) / (x.std((1, 2), keepdims=True) + 1e-12)
-    np.testing.assert_allclose(y[..., :4], expected[..., :4], atol=0.01)
-    guided = module.clone(statistics="guided")
-    assert np.abs(guided.apply(variables, x, layout)[0]).max() < 1e4
-    assert np.isfinite(jax.jit(jax.grad(lambda x: jnp.square(guided.apply(variables, x, layout)[0]).sum()))(x)).all()
+    np.testing.assert_allclose(y[..., :3], expected[..., :3], atol=1e-4)
+    np.testing.assert_allclose(y[..., 3:], expected[..., 3:], atol=0.15)  # where the mask's size begins to count
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_eq_5_and_its_gradient_are_finite_on_empty_faint_and_constant_channels(rng, dtype):
+    x = rng.random((3, 4, 2, 8)) * [1, 1e-6, 1e-12, 1e-18, 1e-24, 1e-36, 0, 0] + np.eye(8)[7]
+    module, layout = DomainSeparation(NormKind()), Layout()
+    variables = random_variables_of(module, x, layout)
+
+    def loss(variables, x):
+        y = module.apply(variables, x, layout)[0]
+        return jnp.square(y + 1).sum(), y
+
+    gradients, y = jax.jit(jax.grad(loss, (0, 1), has_aux=True))(variables, jnp.asarray(x, dtype))
+    assert jnp.abs(y).max() < 1e4
+    assert all(jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(gradients))
 
 
 def test_the_signs_of_health_count_only_people(head_case):

@@ -22,9 +22,14 @@ class Measurement(NamedTuple):
 
 
 def measured_statistics(
-    network: Any, variables: Variables, batches: Iterable[tuple[np.ndarray, Any]], groups: int, method: str
+    network: Any,
+    variables: Variables,
+    batches: Iterable[tuple[np.ndarray, Any]],
+    groups: int,
+    method: str,
+    branch: int = TARGET,
 ) -> Variables:
-    """The collection `batch_stats`, with the target's branch set to its mean over the batches.
+    """The collection `batch_stats`, with one branch set to its mean over the batches.
 
     Args:
         batches: images, and their unpadded sizes or None.
@@ -33,7 +38,7 @@ def measured_statistics(
     """
     variables = jax.device_put(network_variables(variables), jax.local_devices()[0])
     for count, (images, sizes) in enumerate(batches, 1):
-        layout = Layout(train=True, domains=(TARGET,) * groups, extents=sizes, momentum=1 / count)
+        layout = Layout(train=True, domains=(branch,) * groups, extents=sizes, momentum=1 / count)
         variables = variables | compiling.compiled(_updated_statistics)(network, method, variables, images, layout)
     return jax.device_get({"batch_stats": variables["batch_stats"]})
 

@@ -28,6 +28,8 @@ class Layout:
         domains: the batch is this many equal, consecutive groups; each entry is a group's domain.
             Statistics are taken per group. A norm without branches deals the samples of several domains out
             among as many groups, so that each group mixes them.
+        dealt_together: so many consecutive samples, the crops of one person, are dealt to the same group. A mixed
+            group then holds as many people as a group of one domain.
         valid: [N], false for samples that are padding.
         extents: [N, 2], the height and width of each map's unpadded part.
         momentum: the batch's share in the running statistics.
@@ -37,6 +39,7 @@ class Layout:
 
     train: bool = struct.field(pytree_node=False, default=False)
     domains: tuple[int, ...] = struct.field(pytree_node=False, default=(0,))
+    dealt_together: int = struct.field(pytree_node=False, default=1)
     valid: jax.Array | None = None
     extents: jax.Array | None = None
     momentum: jax.Array | float = 0.1
@@ -112,6 +115,8 @@ class NormKind:
         epsilon: added to each variance.
         gate_gain: the gate's sigmoid is multiplied by this. With 2 a new gate is 1, so it changes neither what
             a trained norm computes nor the pace at which it learns.
+        gate_epsilon: added to the variance that the gate reads.
+        unbiased_gate: that variance is divided by n - 1 and not by n, for a map of n positions.
     """
 
     name: str = "bn"
@@ -119,6 +124,8 @@ class NormKind:
     gate_rows: int = 4
     epsilon: float = 1e-5
     gate_gain: float = 2.0
+    gate_epsilon: float = 1e-5
+    unbiased_gate: bool = False
 
     def plain(self) -> "NormKind":
         """The kind for layers that cannot use instance statistics."""
@@ -127,22 +134,23 @@ class NormKind:
 
 @dataclasses.dataclass(frozen=True)
 class _Groups:
-    """G equal groups of N samples: consecutive ones, or if `dealt`, every G-th."""
+    """G equal groups of N samples. The samples are dealt to the groups in turn, `run` consecutive ones at a time."""
 
     count: int
     samples: int
-    dealt: bool
+    run: int
 
     def members(self, values: jax.Array) -> jax.Array:
         """[N, ...] -> [G, N / G, ...]."""
-        if self.dealt:
-            return values.reshape(-1, self.count, *values.shape[1:]).swapaxes(0, 1)
-        return values.reshape(self.count, -1, *values.shape[1:])
+        rest = values.shape[1:]
+        by_turn = values.reshape(-1, self.count, self.run, *rest)
+        return by_turn.swapaxes(0, 1).reshape(self.count, -1, *rest)
 
     def per_sample(self, values: jax.Array) -> jax.Array:
         """[G, ...] -> [N, ...]."""
-        size = self.samples // self.count
-        return jnp.tile(values, (size,) + (1,) * (values.ndim - 1)) if self.dealt else jnp.repeat(values, size, axis=0)
+        one_turn = jnp.repeat(values, self.run, axis=0)
+        turns = self.samples // len(one_turn)
+        return one_turn if turns == 1 else jnp.concatenate([one_turn] * turns)
 
 
 class Norm(nn.Module):
@@ -158,7 +166,9 @@ class Norm(nn.Module):
         shape = (self.kind.branches, x.shape[-1])
         branches = np.array(layout.domains) if self.kind.branches > 1 else np.zeros(len(layout.domains), int)
 
-        groups = _Groups(len(branches), len(x), layout.train and self.kind.branches == 1 and len({*layout.domains}) > 1)
+        mixes_domains = layout.train and self.kind.branches == 1 and len(set(layout.domains)) > 1
+        group_size = len(x) // len(branches)
+        groups = _Groups(len(branches), len(x), layout.dealt_together if mixes_domains else group_size)
 
         def of_branch(values: jax.Array) -> jax.Array:
             return groups.per_sample(jnp.stack([values[branch] for branch in branches]))
@@ -177,7 +187,8 @@ class Norm(nn.Module):
         if self.kind.name == "rectified":
             gate_shape = (self.kind.gate_rows, 2, 1) if self.kind.gate_rows else (1, 2, shape[1])
             gate = self.param("gate", nn.initializers.zeros, (shape[0], *gate_shape))
-            weight = self.kind.gate_gain * rectification(of_branch(gate), instance, self.kind.epsilon)
+            gate_moments = self._gate_moments(instance, counts)
+            weight = self.kind.gate_gain * rectification(of_branch(gate), gate_moments, self.kind.gate_epsilon)
             if layout.train:
                 self.sow("intermediates", "gates", (groups.members(weight), groups.members(counts > 0)))
             a, b = a * weight, b * weight
@@ -208,6 +219,12 @@ class Norm(nn.Module):
             for running, batch in ((running_mean, mean), (running_variance, unbiased)):
                 running.value = (1 - share.sum(1)) * running.value + (share * batch).sum(1)
         return mean, variance
+
+    def _gate_moments(self, instance: Moments, positions: jax.Array) -> Moments:
+        if not self.kind.unbiased_gate:
+            return instance
+        mean, variance = instance
+        return mean, variance * (positions / jnp.maximum(positions - 1, 1))[:, None]
 
     def _standardiser(self, batch: Moments, instance: Moments) -> tuple[jax.Array, jax.Array]:
         """The a and b [N, C] of the normalisation before its scale and bias."""

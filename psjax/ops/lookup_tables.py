@@ -1,10 +1,22 @@
 """Lookup tables of unit vectors, and the queue of unlabelled people. Axes: L rows, R RoIs, D features."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 
 from psjax.ops import unit_vectors
 from psjax.ops.placement import on_whole
+
+_TOLERANCE = 1e-6  # a few rounding errors of float32
+_NO_LENGTH = 1e-12
+
+
+class _Pass(NamedTuple):
+    vectors: jax.Array  # v
+    inverses: jax.Array  # 1 / n
+    passes: jax.Array
+    settled: jax.Array
 
 
 def update_table(
@@ -25,25 +37,63 @@ def update_table(
         momentum: the old row's share, or one for each RoI, [R].
         weights: [R], the fidelity in Eq. 3.
     """
-    keep = jnp.broadcast_to(momentum, rows.shape)[:, None]
-    increments = (1 - keep) * jnp.asarray(weights)[..., None] * features
+    keep = jnp.broadcast_to(momentum, rows.shape)
+    increments = (1 - keep)[:, None] * jnp.asarray(weights)[..., None] * features
+    increments = jnp.where(mask[:, None], increments, 0)
     return on_whole(_in_turn, table, jnp.where(mask, rows, len(table)), keep, increments)
 
 
 def _in_turn(table: jax.Array, rows: jax.Array, keep: jax.Array, increments: jax.Array) -> jax.Array:
-    """One pass over the RoIs, sorted by row. Its length is fixed, so a GPU runs it without waiting for the host."""
+    """Sorts the RoIs by row, and writes what each row is after its last RoI."""
     order = jnp.argsort(rows, stable=True)
-    rows = rows[order]
-    is_first, is_last = rows != jnp.append(-1, rows[:-1]), rows != jnp.append(rows[1:], -1)
-
-    def advance(latest: jax.Array, roi: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-        starts_row, stored, share, increment = roi
-        latest = unit_vectors(share * jnp.where(starts_row, stored, latest) + increment)
-        return latest, latest
-
-    rois = is_first, table.at[rows].get(mode="clip"), keep[order], increments[order]
-    _, written = jax.lax.scan(advance, jnp.zeros_like(table[0]), rois)
+    rows, keep, increments = rows[order], keep[order], increments[order]
+    is_first = rows != jnp.append(-1, rows[:-1])
+    is_last = rows != jnp.append(rows[1:], -1)
+    # A row's first RoI takes the stored row into its increment, and keeps nothing of the RoI before it.
+    stored = table.at[rows].get(mode="fill", fill_value=0)
+    increments += jnp.where(is_first[:, None], keep[:, None] * stored, 0)
+    written, _ = running_rows(rows, jnp.where(is_first, 0, keep), increments)
     return _write(table, rows, written, is_last & (rows < len(table)))
+
+
+def running_rows(rows: jax.Array, keep: jax.Array, increments: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Solves v[k] = (keep[k] v[k - 1] + increments[k]) / n[k], where n[k] is the length that makes v[k] a unit vector.
+
+    A loop over the RoIs would launch several GPU kernels for each. But given every n, the rule is linear:
+
+        v[k] = sum over j <= k of increments[j] / n[j] * product over j < i <= k of keep[i] / n[i]
+
+    So each pass computes all v from all n, and then all n from all v. After p passes the first p RoIs of every row are
+    exact, so R passes always suffice. In practice a few do.
+
+    Args:
+        rows: [R], sorted.
+        keep: [R], 0 for a row's first RoI.
+        increments: [R, D].
+
+    Returns:
+        v [R, D], and the number of passes.
+    """
+    k, j = jnp.indices((len(rows), len(rows)))
+    counts = (rows[:, None] == rows) & (j <= k)
+
+    def inverse_lengths(vectors: jax.Array) -> jax.Array:
+        lengths = jnp.linalg.norm(keep[:, None] * jnp.roll(vectors, 1, axis=0) + increments, axis=1)
+        return jnp.where(lengths > _NO_LENGTH, 1 / lengths, 0)
+
+    def one_pass(state: _Pass) -> _Pass:
+        decay = jnp.cumprod(jnp.where(j < k, (keep * state.inverses)[:, None], 1), axis=0)
+        weights = jnp.where(counts, decay * state.inverses, 0)
+        vectors = unit_vectors(jnp.matmul(weights, increments, precision="highest"))
+        vectors = jnp.where(jnp.isfinite(vectors), vectors, 0)  # an early guess may overflow
+        inverses = inverse_lengths(vectors)
+        settled = jnp.allclose(inverses, state.inverses, rtol=_TOLERANCE, atol=0)
+        return _Pass(vectors, inverses, state.passes + 1, settled)
+
+    guess = unit_vectors(increments)
+    start = _Pass(guess, inverse_lengths(guess), jnp.int32(0), jnp.bool_(False))
+    end = jax.lax.while_loop(lambda state: ~state.settled & (state.passes < len(rows)), one_pass, start)
+    return end.vectors, end.passes
 
 
 def enqueue(queue: jax.Array, head: jax.Array, features: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:

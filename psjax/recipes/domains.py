@@ -17,7 +17,10 @@ def configured_norm(config: ConfigDict, rectify: bool = True) -> NormKind:
     if config.norm not in ("dsbn", "rdsbn"):
         return NormKind(config.norm)
     name = "rectified" if config.norm == "rdsbn" and rectify else "bn"
-    return NormKind(name, 1 + len(source_names(config)), config.gate_rows)
+    kind = NormKind(name, 1 + len(source_names(config)), config.gate_rows)
+    if config.get("released_norms"):
+        return dataclasses.replace(kind, epsilon=1e-9, gate_gain=1.0, unbiased_gate=True)
+    return kind
 
 
 def configured_fusion(config: ConfigDict, domains: int, instances: int) -> Fusion | None:
@@ -29,8 +32,9 @@ def with_domains(network: Any, norm: NormKind, fusion: Fusion | None) -> Any:
     """The network with this norm in its ResNets, as many branches in its other norms, and this MDIF on its result."""
 
     def renormed(resnet: ResNet) -> ResNet:  # with the constants that its weights were trained for
-        gain = (resnet.norm if resnet.norm.name == "rectified" else norm).gate_gain
-        return resnet.clone(norm=dataclasses.replace(norm, epsilon=resnet.norm.epsilon, gate_gain=gain))
+        gated = resnet.norm if resnet.norm.name == "rectified" else norm
+        gate = {name: getattr(gated, name) for name in ("gate_gain", "gate_epsilon", "unbiased_gate")}
+        return resnet.clone(norm=dataclasses.replace(norm, epsilon=resnet.norm.epsilon, **gate))
 
     network = with_each(network, NormKind, lambda old: dataclasses.replace(old, branches=norm.branches))
     return with_each(network, ResNet, renormed).with_fusion(fusion)

@@ -36,7 +36,11 @@ class Part:
 
 
 PARTS = {
-    "norm": Part(NormKind, "name branches gate_rows epsilon", added={"gate_gain": 1.0}),
+    "norm": Part(
+        NormKind,
+        "name branches gate_rows epsilon",
+        added={"gate_gain": 1.0, "gate_epsilon": 1e-5, "unbiased_gate": False},
+    ),
     "resnet": Part(
         ResNet,
         "depth width last_stride norm stem_relu pixel_mean pixel_deviation",
@@ -63,7 +67,9 @@ PARTS = {
     "norm_confidence": Part(heads.NormAwareConfidence, "norm"),
     "fidelity_estimator": Part(heads.FidelityEstimator, "norm"),
     "domain_separation": Part(
-        domain_invariance.DomainSeparation, "norm statistics describer epsilon", added={"least_variation": 0.0}
+        domain_invariance.DomainSeparation,
+        "norm statistics describer epsilon",
+        added={"least_variation": 0.0, "deviation_offset": 0.0},
     ),
     "domain_encoder": Part(domain_invariance.DomainEncoder, "features norm"),
 }

@@ -2,6 +2,7 @@
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 from psjax.networks.layers import dense
 from psjax.networks.norms import Layout, Moments, Norm, NormKind, scale_and_shift
@@ -24,19 +25,26 @@ def roi_moments(x: jax.Array) -> Moments:
     x = x.astype("float32")
     mean = x.mean((1, 2), keepdims=True)
     # The variance's gradient through the mean is zero.
-    return mean[:, 0, 0], jax.numpy.square(x - jax.lax.stop_gradient(mean)).mean((1, 2))
+    return mean[:, 0, 0], jnp.square(x - jax.lax.stop_gradient(mean)).mean((1, 2))
 
 
 def domain_guided_norm(
-    x: jax.Array, moments: Moments, id_mask: jax.Array, domain_mask: jax.Array, epsilon: float
+    x: jax.Array, moments: Moments, id_mask: jax.Array, domain_mask: jax.Array, epsilon: float, offset: float
 ) -> jax.Array:
-    """Eq. 5: (X_id - mean X_dom) / std X_dom, where X_id and X_dom are x [R, h, w, C] times each mask [R, C].
+    """Eq. 5: (X_id - mean X_dom) / (sqrt(var X_dom + epsilon) + offset).
 
-    `moments` are those of x over its positions. With equal masks this is instance normalisation.
+    X_id and X_dom are x [R, h, w, C] times each mask [R, C]. With equal masks this is instance normalisation.
+    `moments` are those of x over its positions.
     """
-    domain_mean, domain_variance = domain_mask * moments[0], domain_mask**2 * moments[1]
-    inverse_deviation = jax.lax.rsqrt(domain_variance + epsilon)
-    return scale_and_shift(x, id_mask * inverse_deviation, -domain_mean * inverse_deviation)
+    mean, variance = moments
+    deviation = _root(jnp.square(domain_mask) * variance + epsilon) + offset
+    return scale_and_shift(x, id_mask / deviation, -domain_mask * mean / deviation)
+
+
+def _root(variance: jax.Array) -> jax.Array:
+    """The square root, with a gradient of 0 for an empty channel, as PyTorch's `std` has."""
+    is_empty = variance == 0
+    return jnp.where(is_empty, 0, jnp.sqrt(jnp.where(is_empty, 1, variance)))
 
 
 class DomainEncoder(nn.Module):
@@ -59,15 +67,17 @@ class DomainSeparation(nn.Module):
 
     Attributes:
         statistics: what the identity part is normalised by: guided (Eq. 5), instance, or none.
-        epsilon: added to that variance. Most channels of an RoI are nearly zero, so batch norm's would swamp it.
-        least_variation: the deviation is at least this share of the mean. A box within one cell of the map is
-            constant, and would otherwise be magnified by 1 / sqrt(epsilon).
+        epsilon: added to that variance. Networks of psjax 0.6 and earlier have one.
+        deviation_offset: added to the deviation, as in the authors' code.
+        least_variation: the deviation is at least this share of the mean. A tiny box at the map's edge is constant,
+            and its rounding errors would otherwise be magnified without limit.
     """
 
     norm: NormKind
     statistics: str = "guided"
     describer: DomainEncoder | None = None
-    epsilon: float = 1e-12
+    epsilon: float = 0.0
+    deviation_offset: float = 1e-12
     least_variation: float = 1e-3
 
     @nn.compact
@@ -76,9 +86,9 @@ class DomainSeparation(nn.Module):
         id_mask = AttentionEncoder(self.norm, name="id_attention")(moments[0], layout)
         domain_mask = AttentionEncoder(self.norm, name="domain_attention")(moments[0], layout)
         if self.statistics == "none":
-            x = scale_and_shift(x, id_mask, jax.numpy.zeros_like(id_mask))
+            x = scale_and_shift(x, id_mask, jnp.zeros_like(id_mask))
         else:
             guide = domain_mask if self.statistics == "guided" else id_mask
-            variance = jax.numpy.maximum(moments[1], jax.numpy.square(self.least_variation * moments[0]))
-            x = domain_guided_norm(x, (moments[0], variance), id_mask, guide, self.epsilon)
+            variance = jnp.maximum(moments[1], jnp.square(self.least_variation * moments[0]))
+            x = domain_guided_norm(x, (moments[0], variance), id_mask, guide, self.epsilon, self.deviation_offset)
         return x, None if self.describer is None else self.describer(domain_mask * moments[0], layout)

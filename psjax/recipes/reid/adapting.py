@@ -94,7 +94,10 @@ class Adaptation(ReidStage):
 
     def relabel(self, learner: Learner, previous: Labels, epoch: int) -> Relabelling:
         if epoch == 0:
-            learner = self._with_target_statistics(learner)
+            learner = self._with_statistics(learner, self._target.images, TARGET)
+            if self.config.released_norms and self.config.norm == "rdsbn":  # whose new gates halve every map
+                for branch, source in enumerate(self.sources, 1):
+                    learner = self._with_statistics(learner, source.images, branch)
         networks = trained_networks(learner)
         features = self._embed(networks, self._target.images, TARGET)
         labels = clustering.pseudo_labels(features, **self.config.clustering)
@@ -175,15 +178,16 @@ class Adaptation(ReidStage):
         live = {"lookup_tables": {"live": np.arange(self._classes) < len(centroids)}}
         return Learner(with_rows(learner.variables) | live, learner.teacher and with_rows(learner.teacher))
 
-    def _with_target_statistics(self, learner: Learner) -> Learner:
-        images, size = self._target.images, (self.config.images.height, self.config.images.width)
+    def _with_statistics(self, learner: Learner, images: Sequence[EncodedImage], branch: int) -> Learner:
+        """Measures a norm branch of every student and teacher on these images."""
+        size = (self.config.images.height, self.config.images.width)
         shape = (max(min(len(images), _STATISTICS_CROPS) // self.per_domain, 1), self.per_domain)
         chosen = np.resize(np.random.default_rng(self.config.seed).permutation(len(images)), shape)
         variables, teacher = learner.variables, learner.teacher
         for student in self.students:
             batches = ((np.stack([resize_crop(images[i].decoded(), size) for i in row]), None) for row in chosen)
             network = network_of(variables, student)
-            network |= measured_statistics(self.network, network, batches, self.groups_per_domain, "__call__")
+            network |= measured_statistics(self.network, network, batches, self.groups_per_domain, "__call__", branch)
             variables = with_network(variables, student, network)
             teacher = teacher and with_network(teacher, student, network)
         return Learner(variables, teacher)

@@ -5,6 +5,7 @@ student -> head -> [classes, C].
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -91,7 +92,9 @@ class ReidStage(Stage):
         self, variables: Variables, student: str, images: jax.Array, domains: Sequence[int]
     ) -> tuple[Pass, Variables]:
         """One network's results, and the variables after it."""
-        layout = Layout(train=True, domains=tuple(d for d in domains for _ in range(self.groups_per_domain)))
+        groups = tuple(domain for domain in domains for _ in range(self.groups_per_domain))
+        together = math.gcd(self.config.batch.shots, self.per_domain // self.groups_per_domain)
+        layout = Layout(train=True, domains=groups, dealt_together=together)
         network, crops = network_of(variables, student), self.view(images, student)
         outputs, updated, signs = health.training_pass(self.network, network, crops, layout)
         classifiers = variables["params"]["classifiers"][student]
