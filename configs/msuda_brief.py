@@ -1,6 +1,6 @@
-"""msuda_small.py with an eighth of its work, so that a table of several seeds fits on a CPU.
+"""The second paper's method at a size for which a table of several seeds fits on a CPU: ResNet-10 at 128x64.
 
-    launch/table.sh msuda_brief "bn dsbn rdsbn rdsbn_mdif" --seeds 0 1 2 --config.data.train=SOURCES \
+    launch/table.sh msuda_brief "bn dsbn rdsbn rdsbn_mdif" --config.data.train=SOURCES \
         --config.data.target=TARGET --config.data.eval=TARGET
 
 docs/results.md has its scores and run time.
@@ -13,9 +13,10 @@ from psjax.recipes.config_files import SHIPPED, load_config
 
 def get_config() -> ConfigDict:
     config = load_config(str(SHIPPED / "msuda_small.py"))
+    config.checkpoint_every = 1500
     config.score_start = False
-    config.images.update(height=96, width=48, pad=4)
-    config.batch.people = 4
-    config.pretrain.update(epochs=3, milestones=())
-    config.adapt.update(epochs=2, epoch_steps=60)
+    config.backbone.update(depth=10, freeze_stem=False)  # the stem's gate trains too
+    config.batch.update(people=4, shots=3, norm_group=12)
+    config.pretrain.update(epochs=15, milestones=(13,))
+    config.adapt.update(epochs=5, epoch_steps=300)
     return config

@@ -167,6 +167,11 @@ def test_a_table_gives_the_runs_of_single_commands_and_does_not_repeat_them(in_w
         (["--table=2", "--config.norm=bn"], "The row bin sets norm itself"),
         (["--table=2", "--config.data.eval="], "needs scores"),
         (["--table=bn dsnb"], "no variant 'dsnb'"),
+        (["--table=5a"], 'defined as "One source", and data.train has 2'),
+        (["--table=5b"], 'defined as "Three sources", and data.train has 2'),
+        (["--table=5a", "--config.data.train=cuhk03:one"], "No cuhk03 dataset"),
+        (["--table=1", "--config.batch.norm_group=64"], "is 8 in the row direct_transfer and 16 in mmt"),
+        (["--table=proposed proposed,per_channel_gate", "--config.gate_rows=0"], "are the same experiment"),
         (["--table=2"], "No cuhk03 dataset"),
     ],
 )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from input_pipeline.demo.crops import write_crops
+from input_pipeline.demo.degraded import write_degraded_scenes
 from input_pipeline.demo.scenes import write_scenes
 from input_pipeline.errors import InputError
 from input_pipeline.making import make_once
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 WORLDS: dict[str, Callable[[Path], None]] = {
     "scenes": functools.partial(write_scenes, training_style="street", test_style="park", sequences=60, seed=0),
     "fog_scenes": functools.partial(write_scenes, training_style="fog", test_style="fog", sequences=40, seed=1),
+    "degraded_scenes": functools.partial(write_degraded_scenes, seed=5),
     "street_crops": functools.partial(write_crops, style="street", people=80, seed=2),
     "park_crops": functools.partial(write_crops, style="park", people=80, seed=3),
     "fog_crops": functools.partial(write_crops, style="fog", people=120, seed=4),

@@ -17,8 +17,14 @@ class Benchmark(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Each row's variants, joined by commas, with the paper's mAP in each column."""
+    """A table of a paper.
+
+    Attributes:
+        rows: each row's variants, joined by commas, with the paper's mAP in each column.
+        source_counts: how many labelled sets its definition allows; empty for any number.
+    """
 
     title: str
     columns: tuple[Benchmark, ...]
     rows: Mapping[str, tuple[float, ...]]
+    source_counts: tuple[int, ...] = ()

@@ -58,6 +58,10 @@ class Recipe(abc.ABC):
     def starting_point(self, config: ConfigDict) -> list[Model]:
         """What the first stage starts from: a model for each network that it trains."""
 
+    def conditions(self, config: ConfigDict) -> dict[str, Any]:
+        """What must be equal in all rows of a table for the comparison to be fair, by its description."""
+        return {}
+
     def first_stage(self, config: ConfigDict) -> SharedStage | None:
         return None
 

@@ -1,6 +1,7 @@
 """Training every row of a paper's table, for several seeds."""
 
 import copy
+import itertools
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
+from input_pipeline.datasets import parse_datasets
 from input_pipeline.errors import InputError
 from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.config_files import find_config, load_config, run_name
+from psjax.recipes.recipe import Recipe
 from psjax.runs.config import flattened, read_config
 from psjax.training.experiment import check, train_and_evaluate
 
@@ -51,23 +54,18 @@ def planned(
     """
     if "seed" in overrides:
         raise InputError("A table sets the seed itself. Use --seeds in place of --config.seed.")
-    (file, common), base = find_config(config_name), load_config(config_name, overrides)
+    file, common = find_config(config_name)
+    base = load_config(config_name, overrides)
     recipe = RECIPES[base.recipe]
-    if table not in recipe.tables and not table[:1].isalpha():
-        known = "; ".join(f"{number} ({each.title})" for number, each in recipe.tables.items()) or "none"
-        raise InputError(f"{file.name} has no table {table!r}. It has: {known}.")
     if not base.data.eval:
         raise InputError("A table needs scores. Set --config.data.eval=KIND:PATH.")
+    names = {row: f"{file}:{','.join([row, *common])}" for row in _rows(recipe, table, base, file)}
+    _check_rows(recipe, names, overrides)
     runs: dict[Path, ConfigDict] = {}
     rows = []
     for seed in dict.fromkeys(seeds):
-        for row in recipe.tables[table].rows if table in recipe.tables else table.split():
-            name = f"{file}:{','.join([row, *common])}"
+        for name in names.values():
             config = load_config(name, {**overrides, "seed": str(seed)})
-            as_named = load_config(name)
-            own = {field for each in row.split(",") for field in recipe.variants.get(each, ())}
-            if contested := sorted(field for field in own & {*overrides} if as_named[field] != config[field]):
-                raise InputError(f"The row {row} sets {contested[0]} itself. Set it in a config file, for the others.")
             if shared := recipe.first_stage(config):
                 start = folder / run_name(f"{file}:{','.join([shared.name, *common])}", seed)
                 first = _with(config, shared.fields)
@@ -76,6 +74,50 @@ def planned(
             rows.append(folder / run_name(name, seed))
             runs[rows[-1]] = config
     return runs, rows
+
+
+def _rows(recipe: Recipe, table: str, config: ConfigDict, file: Path) -> list[str]:
+    """The rows that `table` names. A paper's table is refused if the data do not meet its definition."""
+    if table not in recipe.tables:
+        if table[:1].isalpha():
+            return table.split()
+        known = "; ".join(f"{number} ({each.title})" for number, each in recipe.tables.items()) or "none"
+        raise InputError(f"{file.name} has no table {table!r}. It has: {known}.")
+    definition = recipe.tables[table]
+    sources = len(parse_datasets(config.data.train))
+    if definition.source_counts and sources not in definition.source_counts:
+        raise InputError(
+            f'Table {table} is defined as "{definition.title}", and data.train has {sources}. Set --config.data.train, '
+            f'or train the same rows as a table of your own: --table="{" ".join(definition.rows)}".'
+        )
+    return list(definition.rows)
+
+
+def _check_rows(recipe: Recipe, names: Mapping[str, str], overrides: Mapping[str, str]) -> None:
+    """Refuses a row that is not what its name says, or that is not on equal terms with the others.
+
+    Args:
+        names: each row's config, as FILE:VARIANTS.
+    """
+    configs = {row: load_config(name, overrides) for row, name in names.items()}
+    for row, config in configs.items():
+        as_named = load_config(names[row])
+        own_fields = {field for variant in row.split(",") for field in recipe.variants.get(variant, ())}
+        for field in sorted(own_fields.intersection(overrides)):
+            if as_named[field] != config[field]:
+                raise InputError(f"The row {row} sets {field} itself. Set it in a config file, for the others.")
+    for (row, config), (other_row, other) in itertools.combinations(configs.items(), 2):
+        if config.to_dict() == other.to_dict():
+            raise InputError(
+                f"With these settings the rows {row} and {other_row} are the same experiment. Leave out the variant or "
+                "the field that removes their difference."
+            )
+        for condition, value in recipe.conditions(config).items():
+            other_value = recipe.conditions(other)[condition]
+            if value != other_value:
+                raise InputError(
+                    f"The {condition} is {value} in the row {row} and {other_value} in {other_row}. Make it equal."
+                )
 
 
 def _with(config: ConfigDict, fields: Mapping[str, Any]) -> ConfigDict:

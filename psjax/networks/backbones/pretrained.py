@@ -1,5 +1,6 @@
 """Public weights: fetching and reading them, and putting them into a backbone."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,9 @@ def read_weights(source: str, depth: int, pixels_known: bool = False) -> Weights
 
     Without `pixels_known`, a PyTorch file must show by its classifier that it was made for ImageNet's pixels.
     """
+    if source == "imagenet" and depth == 10:  # which torchvision lacks
+        weights = read_weights(source, 18)
+        return {name: value for name, value in weights.items() if not re.match(r"layer\d\.1\.", name)}
     if source == "imagenet":
         source = downloaded(f"timm/resnet{depth}.tv_in1k", "pass --config.backbone.weights=FILE")
     if not source.endswith((".pth", ".pt", ".tar")):

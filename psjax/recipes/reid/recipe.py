@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -90,6 +91,11 @@ class AdaptReid(Recipe):
         if len(networks) < len(students):
             log.info("%s holds one network, so both students start from it.", config.init_from)
         return [dataclasses.replace(model, variables=networks[i % len(networks)], preprocessing=size) for i in students]
+
+    def conditions(self, config: ConfigDict) -> dict[str, Any]:
+        people = config.adapt.people or config.batch.people
+        in_a_group = min(config.batch.norm_group / config.batch.shots, people)
+        return {"number of people in a statistics group (batch.norm_group / batch.shots)": f"{in_a_group:g}"}
 
     def first_stage(self, config: ConfigDict) -> SharedStage | None:
         if config.steps or config.init_from or not (config.pretrain.epochs and config.adapt.epochs):

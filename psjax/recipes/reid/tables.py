@@ -66,6 +66,7 @@ TABLES = {
             "mmt_with_source": (75.3, 68.9, 77.7),
             "proposed": (85.2, 81.5, 86.0),
         },
+        source_counts=(1, 2, 3),
     ),
     "2": _ablation("Norms", "bn bin ibn sn dsbn rdsbn"),
     "3": _ablation("MDIF on each norm", "bn bn_mdif dsbn dsbn_mdif rdsbn rdsbn_mdif"),
@@ -79,6 +80,7 @@ TABLES = {
             "rdsbn_mdif": (68.4, 55.8, 20.7, 21.3),
             "proposed": (81.5, 66.6, 30.9, 33.6),
         },
+        source_counts=(1,),
     ),
     "5b": Table(
         "Three sources",
@@ -93,6 +95,7 @@ TABLES = {
             "mmt_dsbn": (81.1, 65.6, 22.6),
             "proposed": (86.0, 68.9, 34.9),
         },
+        source_counts=(3,),
     ),
     "11": _ablation("Frameworks", "bn dsbn rdsbn_mdif mmt_with_source mmt_dsbn proposed"),
 }
