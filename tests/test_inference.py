@@ -14,6 +14,7 @@ from psjax import InputError
 from psjax.cli import main
 from psjax.models import search as search_model
 from psjax.runs.outputs import EXPORT, EXPORT_MANUAL, check_output
+from psjax.runs.spec import to_spec
 from tests.helpers import ROOT, assert_trees_equal, finish, start_python, stored_state, unit
 
 
@@ -81,9 +82,12 @@ def test_the_documented_orbax_snippet_restores_the_model(search_run, model, tmp_
         for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
         if "orbax" in code
     ]
-    names = {}
-    exec(snippet, names)
+    names = {"jax": jax}
+    exec(snippet.replace("network.apply(", "jax.jit(network.apply)("), names)
     assert_trees_equal(names["variables"], model.variables)
+    assert to_spec(names["network"]) == to_spec(model.network) and names["found"].valid.any()
+    folder = search_run / "checkpoints/6"
+    assert_trees_equal(names["ocp"].PyTreeCheckpointer().restore(folder / "model"), model.variables)
 
 
 @pytest.mark.parametrize("recipe", ["reid", "adapt"])

@@ -35,6 +35,24 @@ class Checkpoint:
     items: dict[str, Any]
 
 
+class _InfoHandler(ocp.JsonCheckpointHandler):
+    """Writes the item `info` twice: as info.json, which psjax reads, and where a plain CheckpointManager looks."""
+
+    def __init__(self) -> None:
+        super().__init__(multiprocessing_options=_alone())
+        self._beside_the_items = ocp.JsonCheckpointHandler("../info.json", multiprocessing_options=_alone())
+
+    async def async_save(self, *arguments: Any, **options: Any) -> Any:
+        own = await super().async_save(*arguments, **options)
+        beside = await self._beside_the_items.async_save(*arguments, **options)
+        return [*(own or ()), *(beside or ())]
+
+    @classmethod
+    def typestr(cls) -> str:
+        """The handler that a checkpoint names for this item. Orbax's own can read it."""
+        return ocp.JsonCheckpointHandler.typestr()
+
+
 class Writer:
     """Saves checkpoints in the background, each whole or not at all, and keeps the newest `keep`, or all if that is 0.
 
@@ -52,9 +70,11 @@ class Writer:
             save_root_metadata=False,
             lightweight_initialize=True,
         )
-        handlers = {name: _tree_handler() for name in ("model", "state")}
-        handlers["info"] = ocp.JsonCheckpointHandler("../info.json", multiprocessing_options=_alone())
-        self._manager = ocp.CheckpointManager(self._folder, options=options, item_handlers=handlers)
+        handlers = ocp.handlers.DefaultCheckpointHandlerRegistry()
+        handlers.add("model", ocp.args.PyTreeSave, _tree_handler())
+        handlers.add("state", ocp.args.PyTreeSave, _tree_handler())
+        handlers.add("info", ocp.args.JsonSave, _InfoHandler())
+        self._manager = ocp.CheckpointManager(self._folder, options=options, handler_registry=handlers)
 
     def save(self, checkpoint: Checkpoint) -> None:
         items = jax.tree.map(np.asarray, checkpoint.items)  # Orbax would restore a scalar in another type
