@@ -21,6 +21,7 @@ from psjax.ops.lookup_tables import update_table
 from psjax.recipes.config_files import load_config
 
 _TOLERANCE = 2e-3  # relative, in the 2-norm
+_NARROW_TOLERANCE = 0.25  # for a whole step in bfloat16 and TF32, which may also sample other RoIs
 _LEARNT = 0.75  # the most that is left of a loss term, as a share of its start
 
 
@@ -35,9 +36,8 @@ def toy_tasks(dtype: str) -> dict[str, Task]:
     }
 
 
-@jax.default_matmul_precision("highest")
-def answers() -> dict[str, Any]:
-    """In float32: the ops, with their gradients, at the first paper's sizes; and each toy task's first step."""
+def op_answers() -> dict[str, Any]:
+    """The ops and their gradients in float32, at the first paper's sizes."""
     rng = np.random.default_rng(0)
     boxes, scores = people_like_boxes(rng, 12000), rng.permutation(12000).astype(np.float32)
     maps, kernel = rng.standard_normal((1, 54, 94, 256), np.float32), rng.standard_normal((3, 3, 256, 256), np.float32)
@@ -53,20 +53,33 @@ def answers() -> dict[str, Any]:
     ):
         found[name], pull_back = jax.vjp(jax.jit(function), *inputs)
         found |= {f"{name}, gradient {i}": each for i, each in enumerate(pull_back(found[name]), 1)}
-    for name, task in toy_tasks("float32").items():
-        (first,) = task.history(1)
-        found |= {f"{name} step, {metric}": first[metric] for metric in ("loss", "gradient_norm")}
     return jax.device_get(found)
 
 
+def step_answers(dtype: str) -> dict[str, Any]:
+    """Of each toy task's first step."""
+    found = {}
+    for name, task in toy_tasks(dtype).items():
+        (first,) = task.history(1)
+        found |= {f"{name} step, {metric}": first[metric] for metric in ("loss", "gradient_norm")}
+    return found
+
+
 def agrees_with_cpu() -> bool:
+    """The ops and the steps as users get them, and the steps once more in exact float32."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "benchmarks.agreement", "--write", file := f"{folder}/answers.npz"]
+        file = f"{folder}/answers.npz"
+        command = [sys.executable, "-m", "benchmarks.agreement", "--write", file]
         with subprocess.Popen(command, env=os.environ | {"JAX_PLATFORMS": "cpu"}):
-            ours = answers()
+            checks = [("defaults", op_answers(), _TOLERANCE), ("defaults", step_answers("auto"), _NARROW_TOLERANCE)]
+            with jax.default_matmul_precision("highest"):
+                checks.append(("float32", step_answers("float32"), _TOLERANCE))
         expected = dict(np.load(file))
-    errors = {name: np.linalg.norm(ours[name] - value) / np.linalg.norm(value) for name, value in expected.items()}
-    results = [_reported(f"{name} differs by {error:.1e}", error < _TOLERANCE) for name, error in errors.items()]
+    results = []
+    for setting, answers, tolerance in checks:
+        for name, value in answers.items():
+            error = np.linalg.norm(value - expected[name]) / np.linalg.norm(expected[name])
+            results.append(_reported(f"{name}, with {setting}, differs by {error:.1e}", error < tolerance))
     return all(results)
 
 
@@ -90,9 +103,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", type=Path, metavar="FILE.npz", help="only store this device's answers")
     if file := parser.parse_args().write:
-        np.savez(file, **answers())
+        np.savez(file, **op_answers(), **step_answers("float32"))
         return 0
     print(hardware(), flush=True)
+    if jax.default_backend() == "cpu" or jax.device_count() > 1:
+        sys.exit("This check needs exactly one accelerator. launch/gpu_evidence.sh chooses the first GPU.")
     return int(not all([agrees_with_cpu(), learns()]))
 
 

@@ -24,6 +24,8 @@ def compare(group: str, training: str, with_compile: bool) -> None:
 
     from benchmarks.rows import HEADER, measure
 
+    if jax.device_count() > 1:
+        raise SystemExit("PyTorch's side uses one device. Give psjax the same one, as with CUDA_VISIBLE_DEVICES=0.")
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     print(f"torch {torch.__version__}\n\n{HEADER}")

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from benchmarks.paper_cases import steadied
 from benchmarks.rows import ON_GPU, Row, autocast, check_agreement, compiled, compiled_step, in_openvino, tensor
-from benchmarks.search_case import steadied
 from benchmarks.torch_layers import Heads, standardised, torch_resnet
 from input_pipeline.batches.prepared import PreparedCrops
 from psjax.models.reid import ReidModel, embed_crops

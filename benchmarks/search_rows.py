@@ -7,8 +7,8 @@ import jax
 import numpy as np
 import torch
 
+from benchmarks.paper_cases import search_case
 from benchmarks.rows import DEVICE, ON_GPU, Row, check_agreement, compiled, compiled_step, in_openvino, tensor
-from benchmarks.search_case import paper_size_case
 from benchmarks.torch_layers import standardised
 from benchmarks.torch_search import TorchSearch
 from psjax.models.search import detect_padded
@@ -54,7 +54,7 @@ def _with_openvino(reference: TorchSearch, frame: torch.Tensor) -> Callable[[], 
 
 def rows(training: str) -> Iterator[Row]:
     # On a CPU, the paper's batch of 4 would take four times the minutes and the memory.
-    config, stage, learner, batch = paper_size_case(4 if ON_GPU else 1, dtype=training)
+    config, stage, learner, batch = search_case({"batch_size": "4" if ON_GPU else "1", "dtype": training})
     model, reference = stage.models(learner)[0], TorchSearch(config, learner.variables).to(DEVICE)
     _check(model.network, model.variables, reference, batch, train=True)
 

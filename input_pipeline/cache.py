@@ -8,14 +8,56 @@ import contextlib
 import functools
 import hashlib
 import os
+import stat
 import uuid
 import warnings
 from pathlib import Path
 
 _CHECKSUM_BYTES = 8
+_PRIVATE = 0o700
 
 
-def cache_folder() -> Path:
+def cache_folder(name: str) -> Path:
+    """A folder of the cache, created if it can be. It may hold pictures of people, so only its owner can open it.
+
+    A folder that already exists under PSJAX_CACHE keeps its permissions, so a team can choose to share one.
+    """
+    root = _root()
+    with contextlib.suppress(OSError):  # whoever writes there reports it
+        root.mkdir(_PRIVATE, parents=True, exist_ok=True)
+        if not os.environ.get("PSJAX_CACHE") and stat.S_IMODE(root.stat().st_mode) != _PRIVATE:
+            root.chmod(_PRIVATE)
+        (root / name).mkdir(_PRIVATE, exist_ok=True)
+    return root / name
+
+
+def program_folder(name: str) -> Path | None:
+    """A folder of the cache for code that will be run. None if this user cannot write to it, or if another can."""
+    folder = cache_folder(name).resolve()
+    if not os.access(folder, os.W_OK):
+        _warn_once(f"{_root()}: cannot be written", "a writable folder")
+        return None
+    if exposed := _writable_by_others(folder):
+        _warn_once(f"{exposed}: other users can write here, which is not safe for programs", "a folder of your own")
+        return None
+    return folder
+
+
+def _writable_by_others(folder: Path) -> Path | None:
+    """The first folder, from the top down to this one, in which another user could replace what psjax keeps."""
+    for each in (*reversed(folder.parents), folder):
+        status = each.stat()
+        if status.st_uid not in (0, os.getuid()):
+            return each
+        if not status.st_mode & (stat.S_IRWXG | stat.S_IRWXO):  # nobody else gets further
+            return None
+        is_like_tmp = status.st_mode & stat.S_ISVTX and each != folder  # others may add entries, but not replace one
+        if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and not is_like_tmp:
+            return each
+    return None
+
+
+def _root() -> Path:
     return Path(os.environ.get("PSJAX_CACHE") or "~/.cache/psjax").expanduser()
 
 
@@ -38,15 +80,13 @@ def write_entry(path: Path, content: bytes) -> None:
     except OSError as error:
         with contextlib.suppress(OSError):
             partial.unlink()
-        _warn_once(cache_folder(), error.strerror)
+        _warn_once(f"{_root()}: cannot be written ({error.strerror})", "a writable folder with free space")
 
 
 @functools.cache
-def _warn_once(folder: Path, cause: str) -> None:
+def _warn_once(fault: str, better_place: str) -> None:
     warnings.warn(
-        f"{folder}: cannot be written ({cause}), so this work will be done again next time. Set PSJAX_CACHE to a "
-        "writable folder with free space.",
-        stacklevel=1,
+        f"{fault}, so this work will be done again next time. Set PSJAX_CACHE to {better_place}.", stacklevel=1
     )
 
 

@@ -25,7 +25,7 @@ def decoded_sizes(items: Sequence[Scene] | Sequence[Crop]) -> np.ndarray:
     rows = np.zeros((len(items), 5), np.int64)
     rows[:, _STATUS] = _statuses([item.path for item in items])
     places = [(str(item.path.absolute()), item.place_in_file) for item in items]
-    file = cache_folder() / "checked" / hashlib.sha256(ascii((_VERSION, PIL.__version__, places)).encode()).hexdigest()
+    file = cache_folder("checked") / hashlib.sha256(ascii((_VERSION, PIL.__version__, places)).encode()).hexdigest()
     if content := read_entry(file):
         known = np.frombuffer(content, np.int64).reshape(rows.shape)
         unchanged = (known[:, _STATUS] == rows[:, _STATUS]).all(1)

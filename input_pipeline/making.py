@@ -5,6 +5,8 @@ agree. It only saves work: a holder that was paused may wake up beside its succe
 that each attempt has a draft of its own, which one rename either publishes or takes away.
 """
 
+from __future__ import annotations  # the benchmarks import this module beside older releases of filelock
+
 import contextlib
 import errno
 import glob

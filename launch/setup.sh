@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Makes .venv and installs psjax into it, with any extras named: launch/setup.sh [cuda12 or v100] [notebooks] [onnx] [dev]
+# Makes .venv and installs psjax into it, with any extras named:
+#     launch/setup.sh [cuda13, cuda12 or v100] [notebooks] [onnx] [compare] [dev]
 # PYTHON chooses the interpreter. It does nothing when the install is up to date.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -9,6 +10,14 @@ if [ ! -x .venv/bin/pip ]; then
     "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
         { echo "psjax needs Python 3.11 or newer. Set PYTHON to one." >&2; exit 2; }
     "$python" -m venv .venv
+fi
+
+# The wheels of cuDNN and NCCL for CUDA 12 and 13 hold files of the same names, and PyTorch brings those for 13.
+wanted="$* $(ls -d .venv/lib/python*/site-packages/nvidia_cudnn_cu* 2> /dev/null || true)"
+if [[ "$wanted" =~ cuda12|v100|cudnn_cu12 && "$wanted" =~ cuda13|compare|cudnn_cu13 ]]; then
+    echo "cuda12 and v100 cannot share .venv with cuda13 or compare: they overwrite each other's cuDNN and NCCL." >&2
+    echo "Delete .venv, and use cuda13 with compare, or cuda12 without it." >&2
+    exit 2
 fi
 
 extras="$(IFS=,; echo "$*")"

@@ -8,6 +8,7 @@ import psjax
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.norms import Layout, NormKind
 from psjax.ops import compiling
+from psjax.runtime import source
 
 pytestmark = pytest.mark.skipif(jax.device_count() > 1, reason="traces are kept for one device")
 
@@ -40,7 +41,9 @@ def test_a_trace_serves_only_the_same_code_network_and_inputs(keeping, monkeypat
     for file in keeping.iterdir():
         file.write_bytes(file.read_bytes()[:-9])
     assert [in_new_process(), in_new_process()] == ["traced", "kept"]
-    monkeypatch.setattr(compiling, "_code_digest", lambda: "edited")
+    monkeypatch.setattr(source, "digest", lambda: "edited")  # after this process has imported the old code
+    assert [in_new_process(size=5), in_new_process(size=5)] == ["traced", "traced"]
+    monkeypatch.setattr(source, "DIGEST_AT_IMPORT", "edited")
     assert [in_new_process(), in_new_process()] == ["traced", "kept"]
     monkeypatch.delenv("PSJAX_KEEP_TRACES")
     assert in_new_process() == "traced"

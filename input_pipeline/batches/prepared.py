@@ -100,7 +100,7 @@ def _prepare(builder: str, records: Sequence[Any]) -> Iterator[tuple[StoredImage
 
         getattr(builders, builder)(records, draft).prepare()
 
-    folder = cache_folder() / "datasets" / f"{builder.lower()}-{VERSION}-{_fingerprint(records)}"
+    folder = cache_folder("datasets") / f"{builder.lower()}-{VERSION}-{_fingerprint(records)}"
     make_once(folder, fill, "set PSJAX_CACHE to a folder on another disk")
     return read_set(folder, len(records))
 

@@ -99,7 +99,7 @@ def _frame_keys(store: IndexStore, source: Source) -> Iterator[str]:
 
 def _remove_unlabelled_sets(crops_too: bool) -> int:
     """Adapting prepares copies of its target, which do not say where they came from. They are made again on demand."""
-    root, count = cache_folder() / "datasets", 0
+    root, count = cache_folder("datasets"), 0
     for folder in [*root.glob("scenes-*"), *(root.glob("crops-*") if crops_too else ())]:
         for file in list(folder.glob(f"*/*/{LABELS_FILE}")):
             with file.open() as lines:

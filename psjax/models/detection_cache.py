@@ -48,7 +48,7 @@ def remove_entries(keys: Iterable[str]) -> int:
 
 
 def _root() -> Path:
-    return cache_folder() / "detections"
+    return cache_folder("detections")
 
 
 def _entry(folder: Path, key: str) -> Path:

@@ -136,11 +136,11 @@ class Model(abc.ABC):
 
     @functools.cached_property
     def _device_variables(self) -> dict[str, Any]:
-        return jax.device_put(for_inference(self.variables, self.dtype), devices.shardings(local=True)[0])
+        return jax.device_put(for_inference(self.variables, self.dtype), devices.shardings(jax.local_devices())[0])
 
     @staticmethod
     def _split(batch: Any) -> Any:
-        return jax.device_put(batch, devices.shardings(local=True)[1])
+        return jax.device_put(batch, devices.shardings(jax.local_devices())[1])
 
 
 def as_image(image: ImageLike) -> np.ndarray:

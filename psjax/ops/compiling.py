@@ -4,16 +4,14 @@ import functools
 import hashlib
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import flax
 import jax
 from jax import export
 
-from input_pipeline.cache import cache_folder, read_entry, write_entry
-
-_TRACED_PACKAGES = "ops", "networks", "models"
+from input_pipeline.cache import program_folder, read_entry, write_entry
+from psjax.runtime import source
 
 
 def compiler_options() -> dict[str, Any]:
@@ -24,9 +22,15 @@ def compiler_options() -> dict[str, Any]:
 
 def use_compilation_cache() -> None:
     """Keeps compiled programs in psjax's cache, unless JAX already has a place for them."""
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+    if jax.process_count() > 1 and jax.default_backend() != "cpu":
+        # GPU processes share out the autotuning of a program, and only process 0 stores the result. With a cache on
+        # each node it would skip the compiling next time, and the others would wait for its share.
+        jax.config.update("jax_enable_compilation_cache", False)
+    elif not jax.config.values["jax_compilation_cache_dir"] and (folder := program_folder("compiled")):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+        # XLA would keep its autotuning there too, and stop the program when it could not write.
+        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
 
 
 @functools.cache
@@ -59,20 +63,14 @@ def _kept_trace(function: Callable[..., Any], network: Any, option: Any, *arrays
     """It takes the arrays' leaves. JAX's own cache spares only the compiling, and tracing takes seconds."""
     leaves, tree = jax.tree.flatten(arrays)
     types = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in map(jax.typeof, leaves)]
+    code = source.DIGEST_AT_IMPORT, jax.__version__, flax.__version__, function.__module__, function.__name__
     settings = jax.default_backend(), jax.config.jax_default_matmul_precision, jax.config.jax_enable_x64  # type: ignore[attr-defined]
-    key = repr((_code_digest(), settings, function.__module__, function.__name__, network, option, tree, types))
-    path = cache_folder() / "traced" / hashlib.sha256(key.encode()).hexdigest()
-    if (content := read_entry(path)) is None:
+    key = hashlib.sha256(repr((code, settings, network, option, tree, types)).encode()).hexdigest()
+    folder = program_folder("traced")
+    content = read_entry(folder / key) if folder else None
+    if content is None:
         of_leaves = jax.jit(lambda *leaves: function(network, option, *jax.tree.unflatten(tree, leaves)))
         content = bytes(export.export(of_leaves)(*types).serialize())
-        write_entry(path, content)
+        if folder and source.is_unchanged():
+            write_entry(folder / key, content)
     return export.deserialize(bytearray(content))
-
-
-@functools.cache
-def _code_digest() -> str:
-    digest = hashlib.sha256(f"{jax.__version__} {flax.__version__}".encode())
-    for package in _TRACED_PACKAGES:
-        for file in sorted(Path(__file__).parents[1].glob(f"{package}/**/*.py")):
-            digest.update(file.read_bytes())
-    return digest.hexdigest()

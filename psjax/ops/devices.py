@@ -12,9 +12,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 T = TypeVar("T")
 
 
-def shardings(local: bool = False) -> tuple[NamedSharding, NamedSharding]:
-    """The replicated sharding and the one split along axis 0, over all devices or this process's."""
-    mesh = Mesh(np.array(jax.local_devices() if local else jax.devices()), ("data",))
+def shardings(devices: Sequence[Any]) -> tuple[NamedSharding, NamedSharding]:
+    """The replicated sharding and the one split along axis 0."""
+    mesh = Mesh(np.array(devices), ("data",))
     return NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("data"))
 
 

@@ -1,6 +1,7 @@
 """The training state and the one jitted, donated step."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -28,13 +29,14 @@ class TrainState:
 class Stepper:
     """Trains one stage. `program(state, batch, seed)` is the jitted step, which all seeds share."""
 
-    def __init__(self, stage: Stage, config: ConfigDict) -> None:
+    def __init__(self, stage: Stage, config: ConfigDict, hardware: Sequence[Any] = ()) -> None:
+        """`hardware` are the devices to train on, by default all."""
         self._stage, self._rate = stage, config.optimiser.learning_rate
         self.seed = np.asarray(jax.random.key_data(jax.random.key(config.seed)))
         self._direction = update_direction(config.optimiser, stage.decays)
-        self._replicated, self._split = devices.shardings()
+        self.replicated, self.split = devices.shardings(hardware or jax.devices())
         self.program = jax.jit(
-            self._step, donate_argnums=0, out_shardings=self._replicated, compiler_options=compiling.compiler_options()
+            self._step, donate_argnums=0, out_shardings=self.replicated, compiler_options=compiling.compiler_options()
         )
 
     def step(self, state: TrainState, batch: Batch) -> tuple[TrainState, dict[str, jax.Array]]:
@@ -53,11 +55,11 @@ class Stepper:
 
     def on_devices(self, state: TrainState) -> TrainState:
         """A copy, which the step may donate."""
-        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._replicated, np.array(x)), state)
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self.replicated, np.array(x)), state)
 
     def batch_on_devices(self, batch: Batch) -> Batch:
         """From this process's share of the batch."""
-        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._split, x), batch)
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self.split, x), batch)
 
     def _step(self, state: TrainState, batch: Batch, seed: jax.Array) -> tuple[TrainState, dict[str, jax.Array]]:
         key = jax.random.fold_in(jax.random.wrap_key_data(seed), state.step)

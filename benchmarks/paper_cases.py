@@ -1,10 +1,11 @@
-"""jta_dg.py's stage with tables of JTA's size, and a made-up batch. Run it for the compiled step's memory:
+"""Each paper's stage with tables of its real size, and a made-up batch. Run it for the search step's memory here:
 
-python -m benchmarks.search_case
+python -m benchmarks.paper_cases
 """
 
 import dataclasses
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,15 +14,25 @@ from ml_collections import ConfigDict
 
 from benchmarks.measuring import hardware, people_like_boxes, working_bytes
 from input_pipeline.batches.pipeline import Batch
-from input_pipeline.batches.prepared import PreparedScene
+from input_pipeline.batches.prepared import PreparedCrops, PreparedScene
 from psjax.models.model import Model
 from psjax.recipes.config_files import load_config
+from psjax.recipes.reid.adapting import Adaptation
+from psjax.recipes.reid.recipe import AdaptReid
 from psjax.recipes.search import generalise
-from psjax.recipes.stage import Learner
+from psjax.recipes.stage import Learner, Stage
 from psjax.training.step import Stepper
 
 _IDENTITIES, _SEQUENCES, _PEOPLE = 10_912, 226, 16
 _FRAME = (848, 1504)  # 1080p after resizing and padding
+_SOURCE_IDENTITIES, _TARGET_CROPS = (767, 1041), 12_936  # of CUHK03 and MSMT17, and of Market-1501
+
+
+class Case(NamedTuple):
+    config: ConfigDict
+    stage: Stage
+    learner: Learner
+    batch: Batch
 
 
 def steadied(model: Model) -> Model:
@@ -32,12 +43,10 @@ def steadied(model: Model) -> Model:
     return dataclasses.replace(model, variables=dict(scaled))
 
 
-def paper_size_case(
-    images: int, remat: bool = False, dtype: str = "auto"
-) -> tuple[ConfigDict, generalise.LabelledScenes, Learner, Batch]:
-    config = load_config(
-        "jta_dg", {"batch_size": str(images), "backbone.weights": "", "remat": str(remat), "dtype": dtype}
-    )
+def search_case(fields: Mapping[str, str]) -> Case:
+    """jta_dg.py, with these fields changed."""
+    config = load_config("jta_dg", {"backbone.weights": "", **fields})
+    images = config.batch_size
     rng, slots = np.random.default_rng(0), (images, _PEOPLE)
     boxes = people_like_boxes(rng, *slots)
     batch: Batch = {
@@ -54,13 +63,27 @@ def paper_size_case(
     scene = PreparedScene(None, (1080, 1920), boxes[0, :1], last, last, last[:0], _SEQUENCES - 1)  # type: ignore[arg-type]
     (origin,) = generalise.Generalise().starting_point(config)
     stage = generalise.LabelledScenes(config, origin, [scene])
-    return config, stage, stage.start([steadied(origin)]), batch
+    return Case(config, stage, stage.start([steadied(origin)]), batch)
+
+
+def reid_case(fields: Mapping[str, str]) -> Case:
+    """Stage 2 of msuda_market.py, with these fields changed."""
+    config = load_config("msuda_market", {"backbone.weights": "", **fields})
+
+    def unread_crops(count: int) -> PreparedCrops:
+        return PreparedCrops([None] * count, np.arange(count), np.zeros(count))  # type: ignore[list-item]
+
+    origin = AdaptReid().starting_point(config)
+    stage = Adaptation(config, origin[0], list(map(unread_crops, _SOURCE_IDENTITIES)), unread_crops(_TARGET_CROPS))
+    views = len(origin) * (1 + len(_SOURCE_IDENTITIES)) * stage.per_domain
+    images = np.zeros((views, config.images.height, config.images.width, 3), np.uint8)
+    return Case(config, stage, stage.start(origin), {"images": images, "labels": np.zeros(views, np.int32)})
 
 
 def main() -> None:
     print(hardware())
     for remat in (False, True):
-        config, stage, learner, batch = paper_size_case(4, remat)
+        config, stage, learner, batch = search_case({"remat": str(remat)})
         stepper = Stepper(stage, config)
         program: Any = stepper.program.lower(stepper.fresh_state(learner), batch, stepper.seed).compile()
         total = working_bytes(program) + program.memory_analysis().argument_size_in_bytes

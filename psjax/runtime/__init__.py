@@ -1,0 +1,1 @@
+"""This machine and this process: devices, number types and compiled programs."""
