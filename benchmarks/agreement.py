@@ -14,11 +14,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks.measuring import hardware, people_like_boxes, people_like_features
-from benchmarks.toy_tasks import Task, reid_task, search_task
+from benchmarks.support.measuring import hardware, people_like_boxes, people_like_features
 from psjax import ops
 from psjax.ops.lookup_tables import update_table
 from psjax.recipes.config_files import load_config
+from tests.support.toy_tasks import Task, reid_task, search_task
 
 _TOLERANCE = 2e-3  # relative, in the 2-norm
 _NARROW_TOLERANCE = 0.25  # for a whole step in bfloat16 and TF32, which may also sample other RoIs
@@ -58,7 +58,7 @@ def op_answers() -> dict[str, Any]:
 
 def step_answers(dtype: str) -> dict[str, Any]:
     """Of each toy task's first step."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, task in toy_tasks(dtype).items():
         (first,) = task.history(1)
         found |= {f"{name} step, {metric}": first[metric] for metric in ("loss", "gradient_norm")}

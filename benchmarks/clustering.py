@@ -5,7 +5,7 @@ from collections import deque
 
 import jax.numpy as jnp
 
-from benchmarks.measuring import hardware, peak_gigabytes, people_like_features, seconds
+from benchmarks.support.measuring import hardware, peak_gigabytes, people_like_features, seconds
 from psjax.clustering import pseudo_labels
 
 _BLOCK = 1024

@@ -11,11 +11,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measuring import hardware, seconds
+from benchmarks.support.measuring import hardware, seconds
 from input_pipeline.media.images import write_image
 from input_pipeline.media.video import Video
-from psjax.models.detector_settings import DetectorSettings
-from psjax.models.tiling import canvas_for, scale_to_fill
+from psjax.models.detectors.detr_settings import DetectorSettings
+from psjax.models.detectors.tiling import canvas_for, scale_to_fill
 
 
 def _timed(*words: object) -> float:
@@ -40,7 +40,7 @@ def main() -> None:
             "psjax people": ("-m", "psjax", "people", index),
             "psjax detect": ("-m", "psjax", "detect", "ready", still),
             "The PyTorch script": (
-                *("-m", "benchmarks.torch_index", video, Path(scratch, "torch.npz")),
+                *("-m", "benchmarks.torch_side.index", video, Path(scratch, "torch.npz")),
                 *(round(side * scale) for side in (width, height)),
             ),
         }

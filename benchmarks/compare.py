@@ -12,17 +12,17 @@ os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # PyTorch's profiler, which coun
 
 import jax
 
-from benchmarks.measuring import hardware
-from psjax.cli.huge_pages import restart_with_huge_pages
-from psjax.ops.precision import training_dtype
+from benchmarks.support.measuring import hardware
+from psjax.cli.process import restart_with_huge_pages
+from psjax.runtime.precision import training_dtype
 
-_GROUPS = {"ops": "op_rows"} | {name: f"{name}_rows" for name in ("search", "reid", "adapt", "detr")}
+_GROUPS = ("ops", "search", "reid", "adapt", "detr")
 
 
 def compare(group: str, training: str, with_compile: bool) -> None:
     import torch
 
-    from benchmarks.rows import HEADER, measure
+    from benchmarks.support.timed_row import HEADER, measure
 
     if jax.device_count() > 1:
         raise SystemExit("PyTorch's side uses one device. Give psjax the same one, as with CUDA_VISIBLE_DEVICES=0.")
@@ -30,7 +30,7 @@ def compare(group: str, training: str, with_compile: bool) -> None:
     torch.backends.cudnn.benchmark = True
     print(f"torch {torch.__version__}\n\n{HEADER}")
     dtype = training_dtype(training, suits_cpu_bfloat16=group in ("reid", "adapt"))
-    for row in importlib.import_module(f"benchmarks.{_GROUPS[group]}").rows(dtype):
+    for row in importlib.import_module(f"benchmarks.rows.{group}").rows(dtype):
         print(measure(row, with_compile), flush=True)
     if memory := jax.local_devices()[0].memory_stats():
         print(f"psjax's peak on the device: {memory['peak_bytes_in_use'] / 1e9:.1f} GB")
@@ -44,9 +44,9 @@ def main() -> None:
     options = parser.parse_args()
     print(hardware())
     if options.group == "data":
-        from benchmarks import data_rows
+        from benchmarks.rows import data
 
-        for line in data_rows.lines():
+        for line in data.lines():
             print(line, flush=True)
     else:
         compare(options.group, options.training, options.compile)

@@ -14,17 +14,13 @@ import numpy as np
 import torch
 import transformers
 
-from benchmarks.measuring import hardware
+from benchmarks.support.measuring import hardware
 from input_pipeline.media.images import read_image, resize_scene, scene_size
-from psjax.networks.backbones.resnet import ResNet, standardise_pixels
+from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.detr import Detr
-from psjax.networks.detr_weights import REPOSITORY, detr_variables
-from psjax.ops import compiling
-
-
-def torch_pixels(images: np.ndarray) -> torch.Tensor:
-    """uint8 [N, H, W, 3] -> standardised [N, 3, H, W]."""
-    return torch.tensor(np.array(standardise_pixels(jax.numpy.asarray(images)))).permute(0, 3, 1, 2)
+from psjax.networks.weights.detr import REPOSITORY, detr_variables
+from psjax.runtime import compiling
+from tests.support.answers.pixels import torch_pixels
 
 
 def _with_cpu_seconds(work: Callable[[], Any]) -> tuple[Any, float]:

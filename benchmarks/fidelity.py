@@ -7,11 +7,12 @@ import argparse
 import json
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 
 import psjax
 from input_pipeline.batches.brisque import brisque
-from input_pipeline.boxes import iou
+from input_pipeline.common.boxes import iou
 from input_pipeline.media.images import cut_out, read_image
 from psjax.recipes.search.losses import fidelity_target
 
@@ -30,10 +31,10 @@ def correlations(file: Path, run: Path) -> dict[str, float]:
             if person["image_id"] != entry["id"]:
                 continue
             x, y, width, height = person["bbox"]
-            box = np.float32([x, y, x + width, y + height])
+            box = np.array([x, y, x + width, y + height], np.float32)
             matches = np.flatnonzero(iou(found.boxes, box) >= 0.5)
             if len(matches):
-                target = fidelity_target(np.asarray(brisque(cut_out(image, box))), _TEMPERATURE)
+                target = fidelity_target(jnp.asarray(brisque(cut_out(image, box))), _TEMPERATURE)
                 rows.append((found.fidelity[matches[0]], found.scores[matches[0]], target, person["clarity"]))
     estimate, confidence, target, clarity = np.array(rows).T
     return {

@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from input_pipeline.boxes import iou
+from input_pipeline.common.boxes import iou
 from input_pipeline.media.images import cut_out, read_image
 from input_pipeline.media.video import Video
-from psjax.inference.index_store import IndexStore, create_index
-from psjax.inference.opened_index import Index
-from psjax.inference.queries import embedded
+from psjax.index.store import IndexStore, create_index
 from psjax.inference.searching import search
+from psjax.matching.opened_index import Index
+from psjax.matching.views import embed_picture
 
 _SAME_BOX = 0.5  # IoU
 _LARGEST, _TOP = 12, 10
@@ -50,7 +50,7 @@ def match_labels(index: Index, labels: dict[str, Any], root: Path) -> dict[int, 
 
 
 def with_only(index: Index, kept: np.ndarray, folder: Path) -> Index:
-    """A new index of some sightings, whose bars know nothing of the others."""
+    """A new index of some sightings, whose thresholds know nothing of the others."""
     sightings, rows = index.sightings, index.sightings.rows
     folder.mkdir()
     create_index(folder, sightings.embeddings.shape[1])
@@ -69,7 +69,8 @@ def with_only(index: Index, kept: np.ndarray, folder: Path) -> Index:
 
 def score_groups(index: Index, votes: np.ndarray) -> None:
     counts, people = index.sightings.counts, index.person_of_sighting
-    print(f"{counts.sum():,} detections, {votes.sum():,} on labelled boxes; {len(counts):,} sightings; {index.bars}")
+    print(f"{counts.sum():,} detections, {votes.sum():,} on labelled boxes; {len(counts):,} sightings")
+    print(index.thresholds)
     often = votes[votes.sum(1) > 1]
     print(
         f"a sighting's labelled detections that are one person: {votes.max(1).sum() / votes.sum():.1%}; in the "
@@ -125,11 +126,11 @@ def main() -> None:
         entry, box = images[annotation["image_id"]], _box(annotation)
         scene, own = read_image(root / entry["file_name"]), index.camera_named(entry["camera"])
         asked = names.index(annotation["person_id"]), [name for i, name in enumerate(index.camera_names) if i != own]
-        queries["a scene and a box"].append((*asked, embedded(index, "", scene, box).embedding))
-        queries["a crop"].append((*asked, embedded(index, "", cut_out(scene, box), None).embedding))
+        queries["a scene and a box"].append((*asked, embed_picture(index, "", scene, box).embedding))
+        queries["a crop"].append((*asked, embed_picture(index, "", cut_out(scene, box), None).embedding))
         if (sighting := matches.get(annotation["id"])) is not None:  # as `like` does, also where it is left out
             views = min(index.sightings.counts[sighting], 2)
-            queries["the sighting there"].append((*asked, index.sightings.looks[[sighting] * views]))
+            queries["the sighting there"].append((*asked, index.sightings.appearances[[sighting] * views]))
     for kind, own_queries in queries.items():
         print(f"searching the other cameras by {kind}:")
         score_searches(index, votes, own_queries)

@@ -18,8 +18,8 @@ import jax
 import numpy as np
 from jax.experimental import topologies
 
-from benchmarks.measuring import working_bytes
-from benchmarks.paper_cases import Case, reid_case, search_case
+from benchmarks.support.measuring import working_bytes
+from benchmarks.support.paper_cases import Case, reid_case, search_case
 from psjax.ops.lookup_tables import update_table
 from psjax.training.step import Stepper
 
@@ -80,7 +80,7 @@ def table_update_kernels() -> tuple[int, int]:
     """For 512 RoIs and JTA's identities: the kernels that run once, and those of each pass."""
     arrays = np.zeros((10_912, 256), "f"), np.zeros(512, "i"), np.zeros((512, 256), "f"), np.zeros(512, bool)
     inputs = shapes(arrays, jax.sharding.SingleDeviceSharding(cards(1)[0]))
-    program = jax.jit(lambda *arrays: update_table(*arrays, 2 / 3), donate_argnums=0).lower(*inputs)
+    program = jax.jit(update_table, static_argnums=4, donate_argnums=0).lower(*inputs, 2 / 3)
     text = program.compile(_NO_AUTOTUNING).as_text() or ""
     computations = dict(re.findall(r"^(ENTRY|%\S+) [^\n]*\{\n(.*?)^\}", text, re.MULTILINE | re.DOTALL))
     (loop,) = re.findall(r" while\(.*condition=(\S+), body=([^\s,]+)", text)

@@ -21,17 +21,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from benchmarks.measuring import best_times, hardware, peak_gigabytes, seconds
+from benchmarks.support.measuring import best_times, hardware, peak_gigabytes, seconds
 from input_pipeline.demo.cameras import STYLES, Camera
 from input_pipeline.demo.scenes import write_sequence
 from input_pipeline.media.video import Video
-from psjax.inference.index_catalogue import file_version
-from psjax.inference.index_store import IndexStore, create_index
+from psjax.index.catalogue import file_version
+from psjax.index.store import IndexStore, create_index
 from psjax.inference.indexing import build_index
 from psjax.inference.page.server import PageServer
-from psjax.inference.people import Person, people
+from psjax.inference.people import people
 from psjax.inference.report import write_report
 from psjax.inference.searching import Index, search
+from psjax.matching.grouping import Person
 
 _VIDEOS, _FRAMES, _PEOPLE, _SIZE, _FRAMES_IN_VIEW = 100, 1000, 10, 256, 10
 _SIGHTINGS_EACH = 20

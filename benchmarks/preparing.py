@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import peak_gigabytes
+from benchmarks.support.measuring import peak_gigabytes
 from input_pipeline.batches.prepared import prepare_scenes
 from input_pipeline.media.images import write_image
 from input_pipeline.records import Scene

@@ -15,17 +15,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.measuring import best_times, hardware, peak_gigabytes, people_like_features, reset_peak
+from benchmarks.support.measuring import best_times, hardware, peak_gigabytes, people_like_features, reset_peak
 from input_pipeline.datasets import Dataset
 from input_pipeline.media.images import write_image
 from input_pipeline.records import Crop, CropSet
 from psjax.evaluation.crops import score_crops
 from psjax.networks.search.rpn import AnchorPredictions
 from psjax.ops import boxes as box_ops
-from psjax.ops.compiling import compiler_options
 from psjax.ops.lookup_tables import update_table
 from psjax.recipes.identity import table_loss
 from psjax.recipes.search.targets import rpn_losses, sample_rois
+from psjax.runtime.compiling import compiler_options
 
 Work = Callable[[], Any]
 

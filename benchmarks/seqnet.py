@@ -16,17 +16,17 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the two share
 import numpy as np
 import torch
 
-from benchmarks.measuring import best_times, hardware, people_like_boxes
-from benchmarks.peers import configured
-from benchmarks.rows import DEVICE, ON_GPU, compiled_step, tensor
+from benchmarks.support.measuring import best_times, hardware, people_like_boxes
+from benchmarks.support.timed_row import DEVICE, ON_GPU, compiled_step, tensor
 from input_pipeline.batches.prepared import PreparedScene
 from input_pipeline.media.images import resize_scene, scene_size
-from psjax.cli.huge_pages import restart_with_huge_pages
+from psjax.cli.process import restart_with_huge_pages
 from psjax.models.importing import import_run
 from psjax.models.loading import load
-from psjax.ops.precision import inference_dtype
 from psjax.recipes.config_files import load_config
 from psjax.recipes.search.generalise import Generalise, LabelledScenes
+from psjax.runtime.precision import inference_dtype
+from tests.support.checkouts import configured
 
 _IDENTITIES, _PEOPLE = 5532, 12  # CUHK-SYSU's table, and the people in a frame
 

@@ -7,15 +7,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 from input_pipeline.galleries import has_one_camera, scorable
 from input_pipeline.media.files import children
-from input_pipeline.readers import coco, crops, cuhk03, cuhk_sysu, footage, jta, market_style, mot, msmt17, prw
 from input_pipeline.readers.categories import listed
+from input_pipeline.readers.crops import cuhk03, folders, market_style, msmt17
+from input_pipeline.readers.scenes import coco, cuhk_sysu, footage, jta, mot, prw
 from input_pipeline.records import UNKNOWN_CAMERA, CropSet, ReadOptions, SceneSet
 
 SCENE_READERS = {"jta": jta, "prw": prw, "cuhk_sysu": cuhk_sysu, "mot": mot, "coco": coco, "footage": footage}
-CROP_READERS = {"market1501": market_style, "cuhk03": cuhk03, "msmt17": msmt17, "duke": market_style, "crops": crops}
+CROP_READERS = {"market1501": market_style, "cuhk03": cuhk03, "msmt17": msmt17, "duke": market_style, "crops": folders}
 _READERS: dict[str, ModuleType] = SCENE_READERS | CROP_READERS
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import PIL
 
-from input_pipeline.cache import cache_folder, read_entry, write_entry
-from input_pipeline.errors import InputError
+from input_pipeline.common.cache import cache_folder, read_entry, write_entry
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.parallel import ordered_map, progress
 from input_pipeline.media.images import read_image
 from input_pipeline.media.pixels import crop_images, scene_images
-from input_pipeline.parallel import ordered_map, progress
 from input_pipeline.records import Crop, Scene
 
 _VERSION = 1  # raise it when a file that decoded may no longer, or to another size

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.arrays import spread
-from input_pipeline.boxes import clip_boxes
+from input_pipeline.common.arrays import spread
+from input_pipeline.common.boxes import clip_boxes
+from input_pipeline.common.errors import InputError
 from input_pipeline.datasets import Dataset, obstacle_to_scoring
-from input_pipeline.errors import InputError
 from input_pipeline.galleries import scorable
 from input_pipeline.image_checks import decoded_sizes
 from input_pipeline.media import drawing

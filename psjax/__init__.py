@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 from psjax.runtime import source  # noqa: F401  Notes which code is on disk, before any of it is imported.
 
 if TYPE_CHECKING:

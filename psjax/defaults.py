@@ -23,7 +23,7 @@ def _common(recipe: str) -> ConfigDict:
         "init_from": "",  # a run to start from, in place of backbone.weights
         "score_start": False,  # also score the network as it is before the last stage trains it
         "dtype": "auto",  # of the convolutions in training: float32, bfloat16, or auto (docs/performance.md)
-        "remat": False,  # recompute ResNet blocks in the backward pass: less memory, more time
+        "remat": False,  # recompute the backbone's blocks in the backward pass: less memory, more time
         "data": {
             # Each is a comma-separated list of KIND:PATH.
             "train": "",  # labelled
@@ -32,7 +32,8 @@ def _common(recipe: str) -> ConfigDict:
             "render": "",  # demo worlds to render first, as WORLD:PATH
         },
         "backbone": {
-            "depth": 50,  # 10, 18, 34 or 50
+            "name": "resnet",  # one of networks/backbones/catalogue.py
+            "depth": 50,  # 10, 18, 34, 50, 101 or 152
             "width": 64,  # the stem's channels
             # Or a .safetensors or .pth file with torchvision's names, or "" for random. At depth 10, imagenet is the
             # first block of each layer of ResNet-18.
@@ -145,6 +146,7 @@ def adapt_reid() -> ConfigDict:
     config.framework = "mmt"  # or baseline (one network), or mean_teacher (one, and its running average)
     config.norm = "rdsbn"  # or dsbn, bn, ibn, bin, sn (Table 2)
     config.gate_rows = 4  # M in Eq. 5; 0 gives each channel its own r
+    config.metric_losses = "triplet"  # on the pooled features, separated by commas: see recipes/reid/losses.py
     # The public code's constants in DSBN and RDSBN: an epsilon of 1e-9, and a gate in (0, 1) on the unbiased variance.
     config.released_norms = False
     sections: dict[str, Any] = {
@@ -221,6 +223,7 @@ def adapt_search() -> ConfigDict:
             "guide": "",
             **_TRACKS,  # the first two only with a guide
         },
+        # DBSCAN; or with a `join` below 1, average linkage down to that cosine.
         "clustering": {"k1": 30, "k2": 6, "eps": 0.6, "min_samples": 4, "join": 1.0},
     }
     config.update(ConfigDict(sections))

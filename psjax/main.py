@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from psjax.cli.console import run_command
-from psjax.cli.huge_pages import restart_with_huge_pages
+from psjax.cli.process import prepare_for_command, restart_with_huge_pages
 from psjax.cli.training import parse_overrides, train, train_rows
 
 
@@ -28,6 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--distributed", action="store_true", help="be one process of several: see launch/")
     options, rest = parser.parse_known_args(arguments)
     overrides = parse_overrides(parser, rest)
+    prepare_for_command(trains=True)
     if options.table is not None:
         table = options.table, options.seeds or (0, 1, 2), options.workdir
         return run_command(lambda: train_rows(options.config, overrides, *table, options.distributed))

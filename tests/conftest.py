@@ -1,12 +1,10 @@
 import contextlib
 import os
-import shutil
 import tempfile
-from pathlib import Path
 from types import SimpleNamespace
 
-from psjax.cli.console import collect_garbage_seldom
-from tests.quick_compiling import FLAGS
+from psjax.cli.process import collect_garbage_seldom
+from tests.support.quick_compiling import FLAGS
 
 # Before JAX loads, and inherited by the other workers: they share the cache, the datasets and the trained runs.
 if "PYTEST_XDIST_WORKER" not in os.environ:
@@ -20,20 +18,12 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ["PSJAX_DTYPE"] = "float32"  # the same answers on any processor; test_precision.py has the other types
     os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 
-import filelock
 import numpy as np
 import pytest
 
+from tests.support.sharing import made_once, shared, unpack_released
+
 collect_garbage_seldom()
-
-
-def made_once(path, make):
-    """By whichever worker asks first."""
-    with filelock.FileLock(f"{path}.lock"):
-        if not (done := Path(f"{path}.done")).exists():
-            make()
-            done.touch()
-    return path
 
 
 @pytest.fixture
@@ -43,7 +33,7 @@ def rng():
 
 @pytest.fixture(scope="session")
 def world():
-    """A folder with the datasets of tests/configs."""
+    """A folder with the datasets of tests/support/configs."""
     from input_pipeline.demo.cameras import STYLES, Camera
     from input_pipeline.demo.crops import write_crops
     from input_pipeline.demo.scenes import write_sequence
@@ -55,7 +45,7 @@ def world():
         for seed, style in enumerate(("street", "park", "fog")):
             write_crops(folder / style, style, people=8, seed=seed, cameras=2)
 
-    folder, rng = Path(os.environ["PSJAX_TESTS_FOLDER"], "world").resolve(), np.random.default_rng(0)
+    folder, rng = shared("world"), np.random.default_rng(0)
     return made_once(folder, write)
 
 
@@ -66,7 +56,7 @@ def in_world(world, monkeypatch):
 
 def _trained(world, recipe):
     from psjax.main import main
-    from tests.helpers import train_arguments
+    from tests.support.helpers import train_arguments
 
     def train():
         with contextlib.chdir(world):
@@ -92,12 +82,8 @@ def adapt_run(world, search_run):
 
 @pytest.fixture(scope="session")
 def released():
-    """The folder of released/format_1.tar.xz, to read and not to change."""
-    folder, archive = (
-        Path(os.environ["PSJAX_TESTS_FOLDER"], "released"),
-        Path(__file__).parent / "released/format_1.tar.xz",
-    )
-    return made_once(folder, lambda: shutil.unpack_archive(archive, folder, filter="data"))
+    """The folder of support/released/format_1.tar.xz, to read and not to change."""
+    return made_once(shared("released"), lambda: unpack_released("format_1", shared("released")))
 
 
 def pytest_collection_modifyitems(items):
@@ -105,13 +91,9 @@ def pytest_collection_modifyitems(items):
 
     def needs(item):
         names = {*item.fixturenames, *map(str, getattr(item, "callspec", SimpleNamespace(params={})).params.values())}
-        return (
-            "reid"
-            if names & {"reid", "reid_run"}
-            else "search"
-            if names & {"search", "adapt", "search_run", "adapt_run"}
-            else ""
-        )
+        if names & {"reid", "reid_run"}:
+            return "reid"
+        return "search" if names & {"search", "adapt", "search_run", "adapt_run"} else ""
 
     reid, search, quick = ([item for item in items if needs(item) == name] for name in ("reid", "search", ""))
     half = len(items) // 2 - len(search)

@@ -18,10 +18,10 @@ from array_record.python.array_record_module import ArrayRecordWriter
 
 from input_pipeline.batches.brisque import brisque
 from input_pipeline.batches.stored import LABELS_FILE, VERSION
-from input_pipeline.boxes import clip_boxes
+from input_pipeline.common.boxes import clip_boxes
+from input_pipeline.common.parallel import ordered_map, progress
 from input_pipeline.media.images import cut_out, encode, is_plain_jpeg
 from input_pipeline.media.pixels import crop_images, scene_images
-from input_pipeline.parallel import ordered_map, progress
 from input_pipeline.records import UNLABELLED, Crop, Scene
 
 _Example = tuple[bytes, dict[str, Any]]  # an encoded image and its labels

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from input_pipeline.batches.stored import EncodedImage
-from input_pipeline.parallel import usual_workers
+from input_pipeline.common.parallel import usual_workers
 
 Batch = dict[str, Any]
 

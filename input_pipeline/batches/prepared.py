@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.batches.stored import VERSION, EncodedImage, StoredImage, read_set
-from input_pipeline.cache import cache_folder
-from input_pipeline.errors import InputError
-from input_pipeline.making import make_once
+from input_pipeline.common.cache import cache_folder
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.making import make_once
 from input_pipeline.records import UNLABELLED, Crop, Scene
 
 log = logging.getLogger(__name__)

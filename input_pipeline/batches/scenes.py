@@ -17,7 +17,7 @@ import numpy as np
 from input_pipeline.batches import pipeline
 from input_pipeline.batches.prepared import PreparedScene
 from input_pipeline.batches.sampling import EpochSampler
-from input_pipeline.boxes import area, clip_boxes
+from input_pipeline.common.boxes import area, clip_boxes
 from input_pipeline.media.images import resize_scene, scene_size
 from input_pipeline.records import UNLABELLED
 

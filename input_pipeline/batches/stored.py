@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 from input_pipeline.media.images import read_image
 
 VERSION = "2.0.0"  # raise it when what is prepared changes

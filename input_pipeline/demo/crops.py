@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from input_pipeline.common.parallel import progress
 from input_pipeline.demo import figures
 from input_pipeline.demo.cameras import HEIGHT, STYLES, WIDTH, Camera
 from input_pipeline.media.images import write_image
-from input_pipeline.parallel import progress
 
 _CROP_HEIGHT, _CROP_WIDTH = 96, 48
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from input_pipeline.common.parallel import progress
 from input_pipeline.demo import figures
 from input_pipeline.demo.cameras import STYLES, WIDTH, Camera
 from input_pipeline.demo.coco_writing import MadeScene, write_coco
-from input_pipeline.parallel import progress
 
 _PEOPLE_IN_A_SCENE = 4
 _DEGRADED_SHARE = 0.35

@@ -7,10 +7,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from input_pipeline.common.parallel import progress
 from input_pipeline.demo import figures
 from input_pipeline.demo.cameras import HEIGHT, STYLES, WIDTH, Camera
-from input_pipeline.parallel import progress
-from input_pipeline.readers.jta import held_out_count
+from input_pipeline.readers.scenes.jta import held_out_count
 
 _FRAME_RATE = 5
 _MARGIN = 60  # people walk this far out of the picture before they come in on the other side

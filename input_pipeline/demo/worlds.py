@@ -5,11 +5,11 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.making import make_once
 from input_pipeline.demo.crops import write_crops
 from input_pipeline.demo.degraded import write_degraded_scenes
 from input_pipeline.demo.scenes import write_scenes
-from input_pipeline.errors import InputError
-from input_pipeline.making import make_once
 
 log = logging.getLogger(__name__)
 

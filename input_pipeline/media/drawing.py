@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from input_pipeline.boxes import shared_area
+from input_pipeline.common.boxes import shared_area
 from input_pipeline.media.images import resize_crop
 
 Colour = tuple[int, int, int]

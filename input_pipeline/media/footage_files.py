@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 from input_pipeline.media.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, walk
 from input_pipeline.media.images import is_image
 

@@ -11,11 +11,16 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.outputs import PICTURE, output_file
 
 MAX_PIXELS = 64_000_000
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is stricter
+
+
+class ImageTooLargeError(InputError):
+    """An image of more than MAX_PIXELS."""
 
 
 def _open(path: Path | IO[bytes]) -> Image.Image:
@@ -31,7 +36,7 @@ def _open(path: Path | IO[bytes]) -> Image.Image:
 
 @contextlib.contextmanager
 def _opened(path: Path | IO[bytes]) -> Iterator[Image.Image]:
-    too_large = InputError(f"{path}: more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
+    too_large = ImageTooLargeError(f"{path}: more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
     try:
         with _open(path) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -95,6 +100,12 @@ def write_image(path: Path, image: np.ndarray) -> None:
         raise InputError(f"{path}: a picture's name must end in .jpg or .png.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(encode(image, path.suffix.lower()))
+
+
+def write_picture(path: Path, image: np.ndarray) -> None:
+    """Saves under a name that a user chose, so it replaces only a picture that psjax wrote."""
+    with output_file(path, PICTURE) as file:
+        file.write(encode(image, path.suffix.lower(), comment=PICTURE.stamp))
 
 
 def scene_size(height: int, width: int, min_size: int, max_size: int) -> tuple[int, int]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import h5py
 import numpy as np
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.parallel import ordered_map, prefetched
 from input_pipeline.media.images import read_image
 from input_pipeline.media.times import clock
 from input_pipeline.media.video import Video
-from input_pipeline.parallel import ordered_map, prefetched
 from input_pipeline.records import Crop, Scene
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 
 
 def clock(seconds: float, decimals: int = 1) -> str:
@@ -10,6 +10,13 @@ def clock(seconds: float, decimals: int = 1) -> str:
     minutes, rest = divmod(round(seconds * 10**decimals), 60 * 10**decimals)
     start = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else f"{minutes}"
     return f"{start}:{rest / 10**decimals:0{3 + decimals if decimals else 2}.{decimals}f}"
+
+
+def span(start: float | None, end: float | None) -> str:
+    """From one time to another. An image has no times."""
+    if start is None or end is None:
+        return "still"
+    return clock(start) if start == end else f"{clock(start)}-{clock(end)}"
 
 
 def as_seconds(time: str | float) -> float:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 from input_pipeline.media import decoding, demuxing
 from input_pipeline.media.damage import Damage
 from input_pipeline.media.demuxing import KeyFrame

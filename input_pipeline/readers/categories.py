@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 
 K = TypeVar("K")
 

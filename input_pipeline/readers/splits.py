@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 
 _SPELLINGS = {"train": "train|training", "test": "test|testing", "val": "val|valid|validation"}
 # The parts that may serve as each split, the best first.

@@ -7,11 +7,12 @@ and it imports JAX only if it needs it, once its input is checked.
 import argparse
 import importlib
 import keyword
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
 
+from psjax.cli.console import run_command
+from psjax.cli.process import is_training, prepare_for_command
 from psjax.cli.training import parse_overrides
 
 COMMANDS = {
@@ -58,7 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         own = commands.add_parser(name, help=summary, description=summary)
         if words[:1] == [name]:
-            module = importlib.import_module(f"psjax.cli.commands.{name}{'_' * keyword.iskeyword(name)}")
+            module_name = f"{name}_" if keyword.iskeyword(name) else name
+            module = importlib.import_module(f"psjax.cli.commands.{module_name}")
             own.register("action", None, _Once)
             module.add_arguments(own)
     options, rest = parser.parse_known_args(words)
@@ -66,8 +68,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.overrides = parse_overrides(parser, rest)
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    if words[0] != "adapt":  # only training needs JAX to reserve most of every GPU
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    from psjax.cli.console import run_command
-
+    prepare_for_command(is_training(words))
     return run_command(lambda: module.run(options))

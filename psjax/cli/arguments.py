@@ -4,7 +4,7 @@ import math
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 from input_pipeline.media.times import as_seconds
 
 

@@ -1,14 +1,13 @@
 """How commands talk: the log on standard error, and a user's mistake as a message without a traceback."""
 
-import gc
 import logging
 import sys
 from collections.abc import Callable
 
 from tqdm import tqdm
 
-from input_pipeline.errors import InputError
-from input_pipeline.text import printable
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.text import printable
 
 BAD_INPUT = 2
 
@@ -17,24 +16,13 @@ def _say(message: str) -> None:
     tqdm.write("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
-class _AboveProgressBars(logging.Handler):
+class LogAboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         _say(self.format(record))
 
 
-def collect_garbage_seldom() -> None:
-    """Tracing makes millions of objects, and at Python's own pace a sixth of its time goes to looking through them."""
-    gc.set_threshold(50_000)
-
-
 def run_command(command: Callable[[], int | None]) -> int:
     """Runs a command and returns its exit status."""
-    collect_garbage_seldom()
-    for package in ("psjax", "input_pipeline"):
-        logger = logging.getLogger(package)
-        logger.handlers, logger.propagate = [_AboveProgressBars()], False
-        logger.setLevel(logging.INFO)
-    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax and TFDS
     try:
         return command() or 0
     except InputError as error:

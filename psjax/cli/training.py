@@ -13,11 +13,16 @@ log = logging.getLogger(__name__)
 
 def parse_overrides(parser: argparse.ArgumentParser, rest: Sequence[str]) -> dict[str, str]:
     """The --config.FIELD=VALUE among the words that the parser did not know; any other is an error."""
-    overrides, words = {}, iter(rest)
+    overrides: dict[str, str] = {}
+    words = iter(rest)
     for word in words:
         field, equals, value = word.removeprefix("--config.").partition("=")
-        if not word.startswith("--config.") or (not equals and (value := next(words, "--")).startswith("--")):
+        if not equals:  # the value is the next word
+            value = next(words, "--")
+        if not word.startswith("--config.") or (not equals and value.startswith("--")):
             parser.error(f"expected --config.FIELD=VALUE, got {word}")
+        if field in overrides:
+            parser.error(f"--config.{field} is given twice. Keep the one that you mean")
         overrides[field] = value
     return overrides
 
@@ -47,12 +52,14 @@ def train_rows(
     """Trains a table and prints it. Returns the exit status."""
     import jax
 
-    from psjax.training.comparison import compare, format_rows
-    from psjax.training.table import train_table
+    from psjax.cli.score_tables import format_rows
+    from psjax.training.ablations.comparison import compare
+    from psjax.training.ablations.running import train_table
 
     def work() -> int:
         rows, failed = train_table(config_name, overrides, table, seeds, (folder or _RUNS).expanduser())
-        if (finished := [row for row in rows if row not in failed]) and jax.process_index() == 0:
+        finished = [row for row in rows if row not in failed]
+        if finished and jax.process_index() == 0:
             print(format_rows(compare(finished)))
         if failed:
             log.error("Not in the table, since they failed: %s.", ", ".join(map(str, failed)))

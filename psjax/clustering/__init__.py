@@ -4,9 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from psjax.clustering.pseudo_identities import OUTLIER, centroids, jaccard_distances, pseudo_labels, without_small
+    from psjax.clustering.pseudo_identities import (
+        OUTLIER,
+        centroids,
+        jaccard_distances,
+        linkage_labels,
+        pseudo_labels,
+        without_small,
+    )
 
-__all__ = ["OUTLIER", "centroids", "jaccard_distances", "pseudo_labels", "without_small"]
+__all__ = ["OUTLIER", "centroids", "jaccard_distances", "linkage_labels", "pseudo_labels", "without_small"]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from input_pipeline.parallel import ordered_map
+from input_pipeline.common.parallel import ordered_map
 
 _BLOCK_ELEMENTS = 2**25  # of the Gram matrix at a time
 _BLOCK_ROWS = 128  # of the overlaps at a time

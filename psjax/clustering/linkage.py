@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from input_pipeline.arrays import unit_rows
+from input_pipeline.common.arrays import unit_rows
 
 _AT_ONCE, _BLOCK = 6144, 1024  # groups: that are linked exactly, and in a block when there are more
 # Each pass's extra strictness. At first someone's other sightings are in other blocks, and a stranger would be taken.
@@ -78,17 +78,20 @@ def merges(means: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, usua
 
 
 def linked_groups(
-    looks: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, usual: float, join: float
+    appearances: np.ndarray, weights: np.ndarray, apart: sparse.csr_array, usual: float, join: float
 ) -> np.ndarray:
     """Labels [S] from 0. Past a few thousand, passes link blocks of neighbours, which may leave a person in parts."""
-    labels, rng = np.arange(len(looks)), np.random.default_rng(0)
-    for margin in _MARGINS if len(looks) else ():
-        count = len(looks)
+    labels = np.arange(len(appearances))
+    if not len(labels):
+        return labels
+    rng = np.random.default_rng(0)
+    for margin in _MARGINS:
+        count = len(appearances)
         exact = count <= _AT_ONCE
-        blocks = [np.arange(count)] if exact else _blocks(looks, rng)
+        blocks = [np.arange(count)] if exact else _blocks(appearances, rng)
         floor = join if exact else join + margin * (1 - join)
         pairs = np.concatenate(
-            [own[merges(looks[own], weights[own], apart[own][:, own], usual, floor).pairs] for own in blocks]
+            [own[merges(appearances[own], weights[own], apart[own][:, own], usual, floor).pairs] for own in blocks]
         )
         groups = Merges(pairs, np.zeros(len(pairs))).groups(count)
         labels = groups[labels]
@@ -96,7 +99,7 @@ def linked_groups(
             break
         totals = np.bincount(groups, weights)
         shares = sparse.csr_array(((weights / totals[groups]).astype(np.float32), (groups, np.arange(count))))
-        looks, weights, apart = shares @ looks, totals, (shares @ apart @ shares.T).tocsr()
+        appearances, weights, apart = shares @ appearances, totals, (shares @ apart @ shares.T).tocsr()
     return labels
 
 

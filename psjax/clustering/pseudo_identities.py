@@ -10,7 +10,7 @@ from sklearn.cluster import DBSCAN
 from sklearn.metrics.pairwise import cosine_distances
 from sklearn.neighbors import sort_graph_by_row_values
 
-from input_pipeline.arrays import unit_rows
+from input_pipeline.common.arrays import unit_rows
 from psjax.clustering import k_reciprocal
 
 OUTLIER = -1
@@ -24,9 +24,8 @@ def pseudo_labels(
     eps: float = 0.6,
     min_samples: int = 4,
     frames: np.ndarray | sparse.csr_array | None = None,
-    join: float = 1.0,
 ) -> np.ndarray:
-    """Labels [N] from 0, and -1 for outliers.
+    """Labels [N] by DBSCAN on the k-reciprocal Jaccard distance: from 0, and -1 for outliers.
 
     Args:
         features: [N, D]. Only their directions count.
@@ -36,26 +35,34 @@ def pseudo_labels(
         min_samples: the neighbours, itself included, that make a feature the core of a cluster.
         frames: [N], where each was seen. Two features of one frame never share a label. For the features of tracks,
             a sparse [N, F] of ones; a track then counts towards `min_samples` once for each of its frames.
-        join: below 1, average linkage down to this cosine takes the place of DBSCAN, whose neighbour lists cut someone
-            who is seen far more than k1 times into many clusters. It leans on `frames`, and needs N x N memory.
     """
-    features = np.asarray(features, np.float32)
-    if features.ndim != 2 or not np.isfinite(features).all():
-        raise ValueError(f"pseudo_labels needs finite features [N, D], got shape {features.shape}")
+    features = _checked(features)
     if not 0 < eps < 1 or min(k1, k2, min_samples) < 1:
         raise ValueError(f"pseudo_labels needs 0 < eps < 1 and positive counts, got {eps=} {k1=} {k2=} {min_samples=}")
     if not len(features):
         return np.zeros(0, np.int64)
-    seen = np.arange(len(features)) if frames is None else frames
-    seen = seen if isinstance(seen, sparse.csr_array) else _members(seen).T.tocsr()
-    if join < 1:
-        return without_small(_linked(features, seen, join), min_samples, np.diff(seen.indptr))
     graph = sparse.vstack([_within(block, eps) for block in jaccard_distances(features, k1, k2)], "csr")
     graph = sort_graph_by_row_values(graph, warn_when_not_sorted=False)
     labels = DBSCAN(eps, min_samples=min_samples, metric="precomputed").fit_predict(graph)
     if frames is None:
         return labels
+    seen = _frames_seen(frames)
     return without_small(_split_by_frame(labels, graph, seen), min_samples, np.diff(seen.indptr))
+
+
+def linkage_labels(
+    features: np.ndarray, join: float, min_samples: int = 4, frames: np.ndarray | sparse.csr_array | None = None
+) -> np.ndarray:
+    """Labels [N] by average linkage: two clusters are joined while the mean cosine between them is at least `join`.
+
+    DBSCAN's neighbour lists cut someone who is seen far more than k1 times into many clusters, and linkage does not.
+    It leans on `frames` to keep look-alikes apart, and needs N x N memory. The rest is as in `pseudo_labels`.
+    """
+    features = _checked(features)
+    if not len(features):
+        return np.zeros(0, np.int64)
+    seen = _frames_seen(np.arange(len(features)) if frames is None else frames)
+    return without_small(_linked(features, seen, join), min_samples, np.diff(seen.indptr))
 
 
 def jaccard_distances(features: np.ndarray, k1: int, k2: int) -> Iterator[sparse.csr_array]:
@@ -82,6 +89,18 @@ def centroids(features: np.ndarray, labels: np.ndarray, weights: np.ndarray | No
     shape = (labels.max(initial=OUTLIER) + 1, len(labels))
     sums = sparse.csr_array((shares, (labels[members], members)), shape=shape) @ features
     return unit_rows(sums)
+
+
+def _checked(features: np.ndarray) -> np.ndarray:
+    features = np.asarray(features, np.float32)
+    if features.ndim != 2 or not np.isfinite(features).all():
+        raise ValueError(f"Clustering needs finite features [N, D], got shape {features.shape}")
+    return features
+
+
+def _frames_seen(frames: np.ndarray | sparse.csr_array) -> sparse.csr_array:
+    """[N, F] of ones."""
+    return frames if isinstance(frames, sparse.csr_array) else _members(frames).T.tocsr()
 
 
 def _within(distances: sparse.csr_array, eps: float) -> sparse.csr_array:

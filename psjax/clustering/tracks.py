@@ -7,8 +7,8 @@ import dataclasses
 
 import numpy as np
 
-from input_pipeline.arrays import unit_rows
-from input_pipeline.boxes import iou
+from input_pipeline.common.arrays import unit_rows
+from input_pipeline.common.boxes import iou
 
 PATIENCE = 1.0  # seconds for which someone may be hidden
 
@@ -23,7 +23,7 @@ class _Track:
     number: int
     seconds: float
     box: np.ndarray
-    look: np.ndarray  # a running mean of its embeddings, at length 1
+    appearance: np.ndarray  # a running mean of its embeddings, at length 1
 
 
 class Tracker:
@@ -52,7 +52,7 @@ class Tracker:
             linked |= {free[i]: tracks[t] for t, i in _links(tracks, boxes[free], embeddings[free], min_cosine)}
         for i, (box, embedding) in enumerate(zip(boxes, embeddings, strict=True)):
             if track := linked.get(i):
-                track.seconds, track.box, track.look = seconds, box, unit_rows(track.look + embedding)
+                track.seconds, track.box, track.appearance = seconds, box, unit_rows(track.appearance + embedding)
             else:
                 linked[i] = _Track(self.count, seconds, box, embedding)
                 self._open.append(linked[i])
@@ -65,7 +65,7 @@ def _links(tracks: list[_Track], boxes: np.ndarray, embeddings: np.ndarray, min_
     """The pairs of the best assignment that are near, alike and without a close rival."""
     if not tracks or not len(boxes):
         return []
-    cosines = np.stack([track.look for track in tracks]) @ embeddings.T
+    cosines = np.stack([track.appearance for track in tracks]) @ embeddings.T
     overlaps = iou(_widened(np.stack([track.box for track in tracks]))[:, None], _widened(boxes))
     merits = np.where((overlaps >= _MIN_IOU) & (cosines >= min_cosine), cosines + overlaps / 2, 0)
     from scipy.optimize import linear_sum_assignment  # slow to import, and a search reads stored tracks

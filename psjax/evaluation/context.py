@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from input_pipeline.boxes import iou
+from input_pipeline.common.boxes import iou
 from psjax.evaluation.ranking import best_rows
 
 _SAME_PERSON_IOU = 0.5

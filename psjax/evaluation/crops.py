@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 from input_pipeline.galleries import crop_matches
 from input_pipeline.records import Crop, CropSet
 from psjax.evaluation.predictions import Predictions, image_indices

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from input_pipeline.arrays import spread
+from input_pipeline.common.arrays import spread
 from input_pipeline.media import drawing
 from input_pipeline.media.images import cut_out
 from input_pipeline.media.pixels import crop_images, scene_images
@@ -57,7 +57,13 @@ def match_sheet(
             images, seen_by = list(crop_images(shown)), [crop.camera for crop in shown]
         frames = [drawing.GREY, *(drawing.BLUE if is_right else drawing.RED for is_right in right)]
         rows.append([drawing.tile(image, frame=frame) for image, frame in zip(images, frames, strict=True)])
-        for tile, camera in zip(rows[-1] if cameras else (), seen_by, strict=False):
-            for colour, thickness in (((0, 0, 0), 3), ((255, 230, 0), 1)):
-                cv2.putText(tile, str(camera), (6, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, thickness)
+        if cameras:
+            for tile, camera in zip(rows[-1], seen_by, strict=True):
+                _write_in_corner(tile, str(camera))
     return drawing.sheet(rows, columns=min(len(rows), 2)) if rows else None
+
+
+def _write_in_corner(tile: np.ndarray, text: str) -> None:
+    """Yellow, with a black outline."""
+    for colour, thickness in (((0, 0, 0), 3), ((255, 230, 0), 1)):
+        cv2.putText(tile, text, (6, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, thickness)

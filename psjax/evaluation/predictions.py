@@ -6,8 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from input_pipeline.errors import InputError
-from psjax.runs.outputs import PREDICTIONS, output_file
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.outputs import PREDICTIONS, output_file
 
 Predictions = dict[str, np.ndarray]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.arrays import spread
-from input_pipeline.boxes import clip_boxes
+from input_pipeline.common.arrays import spread
+from input_pipeline.common.boxes import clip_boxes
+from input_pipeline.common.parallel import progress
 from input_pipeline.media.pixels import crop_images, scene_images
-from input_pipeline.parallel import progress
 from input_pipeline.records import Crop, CropSet, SceneSet
 from psjax.evaluation.predictions import WEIGHTING, Predictions
 from psjax.models.cameras import MEASURED_SCENES, camera_statistics
@@ -18,7 +18,7 @@ from psjax.models.model import Model
 from psjax.models.ready import for_scenes
 from psjax.models.reid import MEASURED_CROPS
 from psjax.networks.conversion import Variables
-from psjax.ops.devices import across_processes
+from psjax.runtime.devices import across_processes
 
 
 def predict(model: Model, records: SceneSet | CropSet, branch: int = 0) -> Predictions:
@@ -114,7 +114,9 @@ def _by_camera(
         across_processes(functools.partial(work, model.with_statistics(statistics.get(camera, {}))), indices)
         for camera, indices in groups.items()
     ]
+    if not parts:
+        return {}
     if len(parts) == 1 and (np.diff(parts[0]["rows"]) >= 0).all():
         return parts[0]
-    order = np.argsort(np.concatenate([[], *(part["rows"] for part in parts)]), kind="stable")
-    return {name: np.concatenate([part[name] for part in parts])[order] for name in (parts[0] if parts else ())}
+    order = np.argsort(np.concatenate([part["rows"] for part in parts]), kind="stable")
+    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}

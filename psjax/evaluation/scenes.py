@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from input_pipeline.boxes import iou
-from input_pipeline.errors import InputError
+from input_pipeline.common.boxes import iou
+from input_pipeline.common.errors import InputError
 from input_pipeline.galleries import searched_scenes
 from input_pipeline.records import UNLABELLED, Query, SceneSet
 from psjax.evaluation import context

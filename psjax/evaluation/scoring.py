@@ -3,8 +3,8 @@
 import dataclasses
 import logging
 
+from input_pipeline.common.errors import InputError
 from input_pipeline.datasets import Dataset
-from input_pipeline.errors import InputError
 from input_pipeline.galleries import scorable
 from input_pipeline.records import CropSet, ReadOptions, SceneSet
 from psjax.evaluation.crops import score_crops

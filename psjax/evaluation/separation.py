@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from input_pipeline.common.parallel import progress
 from input_pipeline.media.pixels import crop_images
-from input_pipeline.parallel import progress
 from input_pipeline.records import UNLABELLED, CropSet
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from input_pipeline.common.errors import InputError
 from input_pipeline.datasets import Dataset, obstacle_to_scoring, parse_datasets
-from input_pipeline.errors import InputError
 from input_pipeline.records import ReadOptions
 
 

@@ -1,1 +1,1 @@
-"""Using a trained run on footage: detect, index, search, people, reports and the page. None of it needs TensorFlow."""
+"""The documented entry points for using a run on footage. None of them needs TensorFlow."""

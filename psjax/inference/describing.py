@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from psjax.inference.coverage import omissions
-from psjax.inference.index_header import require_header
-from psjax.inference.opened_index import IndexLike, as_index
+from psjax.index.coverage import omissions
+from psjax.index.header import require_header
+from psjax.matching.opened_index import IndexLike, as_index
 
 
 @dataclasses.dataclass
@@ -34,26 +34,29 @@ class IndexDescription:
 
 def describe(index: IndexLike) -> IndexDescription:
     index = as_index(index)
-    counts, header, sources = index.sightings.counts, require_header(index.folder), index.store.sources()
-    totals = (
-        np.bincount(index.camera_of_sighting, each, len(index.cameras)).astype(int).tolist() for each in (counts, None)
-    )
+    header = require_header(index.folder)
+    sources = index.store.sources()
+    counts = index.sightings.counts
+    detections = np.bincount(index.camera_of_sighting, counts, len(index.cameras))
+    sightings = np.bincount(index.camera_of_sighting, minlength=len(index.cameras))
     cameras = [
-        CameraSummary(*fields) for fields in zip(index.camera_names, map(str, index.cameras), *totals, strict=True)
+        CameraSummary(index.camera_names[number], str(path), int(detections[number]), int(sightings[number]))
+        for number, path in enumerate(index.cameras)
     ]
-    for source in (source for source in sources if source.first_row is not None):
+    for source in sources:
         camera = cameras[index.camera_of_source[source.id]]
-        if source.next_frame:
-            camera.videos, camera.seconds = camera.videos + 1, round(camera.seconds + index.store.length(source), 3)
-        else:
+        if source.is_video:
+            camera.videos += 1
+            camera.seconds = round(camera.seconds + index.store.length(source), 3)
+        elif source.is_begun:
             camera.stills += 1
     return IndexDescription(
-        header["format_version"],
-        header["embedding_size"],
-        sum(file.stat().st_size for file in index.folder.rglob("*") if file.is_file()),
-        int(counts.sum()),
-        len(counts),
-        cameras,
-        [str(source.path) for source in sources if not source.is_at_hand],
-        omissions(index.store),
+        format_version=header["format_version"],
+        embedding_size=header["embedding_size"],
+        bytes=sum(file.stat().st_size for file in index.folder.rglob("*") if file.is_file()),
+        detections=int(counts.sum()),
+        sightings=len(counts),
+        cameras=cameras,
+        missing=[str(source.path) for source in sources if not source.is_at_hand],
+        omissions=omissions(index.store),
     )

@@ -5,19 +5,19 @@ import os
 from pathlib import Path
 from typing import Any
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 from psjax.models.model import Model
-from psjax.models.ready import for_scenes, is_ready, ready_describer
+from psjax.models.ready import for_scenes, is_ready, ready_embedder
 from psjax.models.reid import ReidModel
 from psjax.models.search import SearchModel
 from psjax.models.two_step import TwoStepModel
-from psjax.networks.editing import with_resnet_fields
-from psjax.ops import compiling
-from psjax.ops.precision import inference_dtype, training_dtype
+from psjax.networks.editing import with_backbone_fields
 from psjax.runs import checkpoints
 from psjax.runs.config import flattened, read_config, write_config
 from psjax.runs.spec import from_spec
 from psjax.runs.workdir import check_workdir
+from psjax.runtime import compiling
+from psjax.runtime.precision import inference_dtype, training_dtype
 
 MODELS: dict[str, type[Model]] = {model.kind: model for model in (SearchModel, ReidModel, TwoStepModel)}
 
@@ -34,7 +34,7 @@ def load(run: str | os.PathLike[str], dtype: str = "auto", step: int | None = No
     if is_ready(run):
         if step is not None:
             raise InputError("ready has no checkpoints to choose from. Leave out the step.")
-        return for_scenes(ready_describer(inference_dtype(dtype)))
+        return for_scenes(ready_embedder(inference_dtype(dtype)))
     settings = flattened(read_config(folder := Path(run).expanduser()))
     checkpoint = checkpoints.restore(folder, "model", step=step)
     model = model_of(checkpoint, folder)
@@ -50,10 +50,10 @@ def load_as_trained(run: str | os.PathLike[str], step: int | None = None) -> Mod
 
 
 def model_of(checkpoint: checkpoints.Checkpoint, run: Path, **running: Any) -> Model:
-    """`running` sets the fields of a ResNet that no spec holds: dtype, remat and freeze_stem."""
+    """`running` sets the fields of a backbone that no spec holds: dtype, remat and freeze_stem."""
 
     def build(spec: dict[str, Any]) -> Any:
-        return with_resnet_fields(from_spec(spec), **running)
+        return with_backbone_fields(from_spec(spec), **running)
 
     description = checkpoint.info["model"]
     try:

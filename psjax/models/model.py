@@ -13,15 +13,15 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 
-from input_pipeline.boxes import clip_boxes
-from input_pipeline.errors import InputError
+from input_pipeline.common.boxes import clip_boxes
+from input_pipeline.common.errors import InputError
 from input_pipeline.media.images import as_rgb, read_image
 from psjax.models.statistics import Measurement
 from psjax.networks.conversion import Variables
-from psjax.networks.editing import with_resnet_fields
+from psjax.networks.editing import with_backbone_fields
 from psjax.networks.rounding import for_inference
-from psjax.ops import devices
 from psjax.runs.spec import to_spec
+from psjax.runtime import devices
 
 ImageLike = str | os.PathLike[str] | np.ndarray
 
@@ -53,7 +53,7 @@ class Model(abc.ABC):
 
     kind: ClassVar[str]  # its name in a checkpoint
     finds_people: ClassVar[bool]  # in scenes; if not, it takes each image for one person's crop
-    describes_crops: ClassVar[bool] = False  # whether it has `for_crops`
+    embeds_crops: ClassVar[bool] = False  # whether it has `for_crops`
     suits_int8: ClassVar[bool] = True  # whether its scores have been seen to hold in that type
     images_at_once: ClassVar[int] = 1  # for each device, to keep it busy
 
@@ -72,6 +72,11 @@ class Model(abc.ABC):
     @property
     @abc.abstractmethod
     def embedding_size(self) -> int: ...
+
+    @property
+    def learned_size(self) -> int:
+        """The first so many features of an embedding come from trained weights."""
+        return self.embedding_size
 
     @property
     def dtype(self) -> str:
@@ -101,7 +106,7 @@ class Model(abc.ABC):
         return dataclasses.replace(self, variables=self.variables | statistics) if statistics else self
 
     def in_dtype(self, dtype: str) -> Self:
-        return dataclasses.replace(self, network=with_resnet_fields(self.network, dtype=dtype))
+        return dataclasses.replace(self, network=with_backbone_fields(self.network, dtype=dtype))
 
     def for_crops(self) -> Any:
         """The part of the model that takes each image for one person's crop."""

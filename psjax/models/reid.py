@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from input_pipeline.common.parallel import prefetched
 from input_pipeline.media.images import cut_out, resize_crop
-from input_pipeline.parallel import prefetched
 from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as_image, checked_boxes
 from psjax.models.statistics import Measurement, measured_statistics
 from psjax.networks.norms import Layout
 from psjax.networks.reid.network import ReidNetwork
-from psjax.ops import compiling, unit_vectors
+from psjax.ops import unit_vectors
+from psjax.runtime import compiling
 
 MEASURED_CROPS = 256  # of a camera, for its statistics
 _MEASURED_AT_ONCE = 64
@@ -28,7 +29,7 @@ class ReidModel(Model):
 
     kind = "reid"
     finds_people = False
-    describes_crops = True
+    embeds_crops = True
     images_at_once = 64
     crops_per_device: ClassVar[tuple[int, ...]] = (4, 64)
     network: ReidNetwork

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from jax import export
 
-from input_pipeline.arrays import unit_rows
-from input_pipeline.boxes import clip_boxes
+from input_pipeline.common.arrays import unit_rows
+from input_pipeline.common.boxes import clip_boxes
 from input_pipeline.media.images import resize_crop, resize_scene, scene_size
 from psjax.models.centre import centred, with_centre
 from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as_image, checked_boxes
@@ -19,7 +19,7 @@ from psjax.models.statistics import Measurement, arrivals, measured_statistics
 from psjax.networks.conversion import Variables, network_variables
 from psjax.networks.norms import Layout
 from psjax.networks.search.network import PaddedDetections, SearchNetwork
-from psjax.ops import compiling
+from psjax.runtime import compiling
 
 _BOXES_AT_ONCE = 16
 _MEASURED_FRAMES = 32  # of a camera, for its statistics

@@ -9,7 +9,7 @@ from flax import traverse_util
 
 from psjax.networks.conversion import Variables, network_variables
 from psjax.networks.norms import Layout
-from psjax.ops import compiling
+from psjax.runtime import compiling
 
 TARGET = 0  # the norm branch of the target and of anything unknown; the sources' follow it
 

@@ -8,13 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from input_pipeline.media.images import cut_out, resize_crop
-from psjax.models.detector import DetectorSettings, PeopleDetector
+from psjax.models.detectors.catalogue import DETECTORS
+from psjax.models.detectors.interface import Detector
 from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as_image
 from psjax.models.reid import MEASURED_CROPS, ReidModel
 from psjax.models.statistics import Measurement, arrivals
 from psjax.networks.conversion import Variables
-from psjax.networks.editing import with_resnet_fields
-from psjax.runs.spec import to_spec
 
 _SURELY_A_PERSON = 0.8
 
@@ -28,26 +27,24 @@ class TwoStepModel(ReidModel):
     images_at_once = 16
     crops_per_device = (16,)  # one size, so that not even rounding depends on who else is in a frame
 
-    detector: PeopleDetector = dataclasses.field(kw_only=True)
+    detector: Detector = dataclasses.field(kw_only=True)
 
     @classmethod
     def restored(cls, description: dict[str, Any], variables: Variables, build: Callable[[Any], Any]) -> Model:
-        own, stored = dict(variables), description["detector"]
-        detector = PeopleDetector(build(stored["network"]), own.pop("detector"), DetectorSettings(**stored["settings"]))
-        return cls(**ReidModel.restored(description, own, build).fields(), detector=detector)
+        first_step = description["detector"]
+        kind = DETECTORS[first_step.get("kind", "detr")]  # 0.6 and earlier had no other
+        detector = kind.restored(first_step, variables.get("detector", {}), build)
+        second_step = {name: tree for name, tree in variables.items() if name != "detector"}
+        return cls(**ReidModel.restored(description, second_step, build).fields(), detector=detector)
 
     def description(self) -> dict[str, Any]:
-        first_step = {"network": to_spec(self.detector.network), "settings": dataclasses.asdict(self.detector.settings)}
-        return super().description() | {"detector": first_step}
+        return super().description() | {"detector": {"kind": self.detector.kind} | self.detector.description()}
 
     def stored_variables(self) -> Variables:
         return self.variables | {"detector": self.detector.variables}
 
     def in_dtype(self, dtype: str) -> Self:
-        detector = PeopleDetector(
-            with_resnet_fields(self.detector.network, dtype=dtype), self.detector.variables, self.detector.settings
-        )
-        return dataclasses.replace(super().in_dtype(dtype), detector=detector)
+        return dataclasses.replace(super().in_dtype(dtype), detector=self.detector.in_dtype(dtype))
 
     def for_crops(self) -> ReidModel:
         return ReidModel(**self.fields())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from flax import traverse_util
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 
 Variables = dict[str, Any]
 

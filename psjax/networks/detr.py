@@ -13,7 +13,7 @@ import numpy as np
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.layers import Linear
 from psjax.networks.norms import Layout
-from psjax.ops import stored
+from psjax.runtime.barrier import barrier
 
 _LONGEST_PERIOD = 10_000
 
@@ -73,7 +73,7 @@ class Layer(nn.Module):
     @nn.compact
     def __call__(self, tokens: Tokens, memory: Tokens | None = None) -> Tokens:
         def normed(name: str, x: jax.Array) -> jax.Array:
-            return stored(nn.LayerNorm(self.epsilon, use_fast_variance=False, name=f"{name}_layer_norm")(x))
+            return barrier(nn.LayerNorm(self.epsilon, use_fast_variance=False, name=f"{name}_layer_norm")(x))
 
         def attend(name: str, x: jax.Array, to: Tokens) -> jax.Array:
             attention = Attention(self.heads, name=name)
@@ -136,6 +136,6 @@ class Detr(nn.Module):
         assert layout.extents is not None
         return Tokens(
             nn.Dense(self.width, name="input_projection")(features.reshape(count, -1, channels)),
-            stored(position_code(height, width, layout.extents, self.width)),
+            barrier(position_code(height, width, layout.extents, self.width)),
             layout.inside(height, width).reshape(count, -1),
         )

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import flax.linen as nn
 
-from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.backbones.interface import Backbone
 
 T = TypeVar("T")
 
@@ -23,5 +23,9 @@ def with_each(network: Any, kind: type[T], change: Callable[[T], T]) -> Any:
     return network.clone(**{name: with_each(getattr(network, name), kind, change) for name in fields})
 
 
-def with_resnet_fields(network: Any, **fields: Any) -> Any:
-    return with_each(network, ResNet, lambda resnet: resnet.clone(**fields))
+def with_each_backbone(network: Any, change: Callable[[Backbone], Backbone]) -> Any:
+    return with_each(network, Backbone, change)  # type: ignore[type-abstract]
+
+
+def with_backbone_fields(network: Any, **fields: Any) -> Any:
+    return with_each_backbone(network, lambda backbone: backbone.clone(**fields))

@@ -5,7 +5,8 @@ from typing import Any
 import flax.linen as nn
 import jax
 
-from psjax.ops import conv2d, int8, patches
+from psjax.ops import conv2d
+from psjax.ops.convolutions import int8, patches
 
 SMALL_NORMAL = nn.initializers.normal(0.01)
 TORCH_UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")

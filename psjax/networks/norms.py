@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from psjax.ops import stored
+from psjax.runtime.barrier import barrier
 
 Moments = tuple[jax.Array, jax.Array]  # mean and variance
 _NOT_MEASURED: Any = None, None
@@ -69,7 +69,7 @@ def instance_moments(x: jax.Array, layout: Layout) -> tuple[Moments, jax.Array]:
     """Moments [N, C] over each sample's positions, and the number of positions that count, [N]."""
     x = layout.zero_padding(x).astype(jnp.float32).reshape(len(x), -1, x.shape[-1])
     positions = jnp.full(len(x), x.shape[1]) if layout.extents is None else layout.extents.prod(-1)
-    mean, squares = (total / positions[:, None] for total in stored((x.sum(1), jnp.square(x).sum(1))))
+    mean, squares = (total / positions[:, None] for total in barrier((x.sum(1), jnp.square(x).sum(1))))
     variance = jnp.maximum(squares - jnp.square(mean), 0) if x.shape[1] > 1 else jnp.zeros_like(mean)
     return (mean, variance), positions if layout.valid is None else positions * layout.valid
 
@@ -91,7 +91,7 @@ def prototype_moments(moments: Moments, counts: jax.Array, classes: jax.Array) -
 
 def scale_and_shift(x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
     """a x + b in float32 for x [N, ..., C] and a, b [N, C], returned in x's type."""
-    positions, (a, b) = tuple(range(1, x.ndim - 1)), stored((a, b))  # else worked out again at every position
+    positions, (a, b) = tuple(range(1, x.ndim - 1)), barrier((a, b))  # else worked out again at every position
     return (x * jnp.expand_dims(a, positions) + jnp.expand_dims(b, positions)).astype(x.dtype)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from flax import traverse_util
 
 from psjax.networks.conversion import Variables
-from psjax.ops import int8
+from psjax.ops.convolutions import int8
 
 
 def for_inference(variables: Variables, dtype: str) -> Variables:

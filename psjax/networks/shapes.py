@@ -9,7 +9,7 @@ import numpy as np
 from psjax.networks.conversion import Variables
 from psjax.networks.detr import Detr
 from psjax.networks.norms import Layout
-from psjax.ops import compiling
+from psjax.runtime import compiling
 
 
 def initialised(network: Any, key: jax.Array) -> Variables:

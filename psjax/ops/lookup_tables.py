@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from psjax.ops import unit_vectors
-from psjax.ops.placement import on_whole
+from psjax.runtime.placement import on_whole
 
 _TOLERANCE = 1e-6  # a few rounding errors of float32
 _NO_LENGTH = 1e-12

@@ -1,9 +1,9 @@
 """Every recipe, by the name that its configs have in their field `recipe`."""
 
+from psjax.recipes.footage.cameras import AdaptCameras
+from psjax.recipes.footage.one_step import AdaptSearch
 from psjax.recipes.recipe import Recipe
-from psjax.recipes.reid.cameras import AdaptCameras
 from psjax.recipes.reid.recipe import AdaptReid
-from psjax.recipes.search.adapt import AdaptSearch
 from psjax.recipes.search.generalise import Generalise
 
 RECIPES: dict[str, Recipe] = {

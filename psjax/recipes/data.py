@@ -10,9 +10,9 @@ from ml_collections import ConfigDict
 
 from input_pipeline import inspection
 from input_pipeline.batches.prepared import PreparedCrops, prepare_crops, prepare_scenes
+from input_pipeline.common.errors import InputError
 from input_pipeline.datasets import Dataset, parse_datasets
 from input_pipeline.demo.worlds import render
-from input_pipeline.errors import InputError
 from input_pipeline.records import CropSet, ReadOptions, SceneSet
 from psjax.runs.checkpoints import checksum
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from psjax.networks.backbones.resnet import ResNet
-from psjax.networks.editing import with_each
+from psjax.networks.backbones.interface import Backbone
+from psjax.networks.editing import with_each, with_each_backbone
 from psjax.networks.mdif import Fusion
 from psjax.networks.norms import NormKind
 from psjax.recipes.starting_point import source_names
@@ -29,15 +29,15 @@ def configured_fusion(config: ConfigDict, domains: int, instances: int) -> Fusio
 
 
 def with_domains(network: Any, norm: NormKind, fusion: Fusion | None) -> Any:
-    """The network with this norm in its ResNets, as many branches in its other norms, and this MDIF on its result."""
+    """The network with this norm in its backbones, as many branches in its other norms, and this MDIF on its result."""
 
-    def renormed(resnet: ResNet) -> ResNet:  # with the constants that its weights were trained for
-        gated = resnet.norm if resnet.norm.name == "rectified" else norm
+    def renormed(backbone: Backbone) -> Backbone:  # with the constants that its weights were trained for
+        gated = backbone.norm if backbone.norm.name == "rectified" else norm
         gate = {name: getattr(gated, name) for name in ("gate_gain", "gate_epsilon", "unbiased_gate")}
-        return resnet.clone(norm=dataclasses.replace(norm, epsilon=resnet.norm.epsilon, **gate))
+        return backbone.clone(norm=dataclasses.replace(norm, epsilon=backbone.norm.epsilon, **gate))
 
     network = with_each(network, NormKind, lambda old: dataclasses.replace(old, branches=norm.branches))
-    return with_each(network, ResNet, renormed).with_fusion(fusion)
+    return with_each_backbone(network, renormed).with_fusion(fusion)
 
 
 def with_sources(network: Any, config: ConfigDict, instances: int) -> Any:

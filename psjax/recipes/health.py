@@ -12,16 +12,16 @@ from psjax.ops import masked_mean
 HEALTH = "health/"  # in the name of a value that is no part of the loss
 
 
-def signs(**values: jax.Array) -> dict[str, jax.Array]:
+def metrics(**values: jax.Array) -> dict[str, jax.Array]:
     return {HEALTH + name: jax.lax.stop_gradient(value) for name, value in values.items()}
 
 
-def without_signs(terms: dict[str, Any]) -> dict[str, Any]:
+def without_metrics(terms: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in terms.items() if HEALTH not in name}
 
 
 def training_pass(network: Any, variables: Variables, *inputs: Any, **method: str) -> tuple[Any, Variables, Any]:
-    """A network's outputs, its new statistics and agents, and its signs.
+    """A network's outputs, its new statistics and agents, and its metrics.
 
     `gate_spread` is the deviation of RDSBN's gate between a group's samples. At 0 the norm is only DSBN.
     """
@@ -29,7 +29,7 @@ def training_pass(network: Any, variables: Variables, *inputs: Any, **method: st
         variables, *inputs, **method, mutable=["batch_stats", "agent_nodes", "intermediates"]
     )
     sown = jax.tree.leaves(updated.pop("intermediates", {}))
-    return outputs, updated, signs(gate_spread=_gate_spread(sown[::2], sown[1::2])) if sown else {}
+    return outputs, updated, metrics(gate_spread=_gate_spread(sown[::2], sown[1::2])) if sown else {}
 
 
 def _gate_spread(gates: list[jax.Array], valid: list[jax.Array]) -> jax.Array:

@@ -101,10 +101,10 @@ class IdentityLoss:
         if "seen" in tables:
             queued = len(candidates) - len(tables["identities"])
             rivals = jnp.pad(tables["seen"][cameras], ((0, 0), (0, queued)), constant_values=True)
-        terms = health.signs(mean_embedding=health.mean_length(heads[-1], person))
+        terms = health.metrics(mean_embedding=health.mean_length(heads[-1], person))
         for name, head in zip(HEAD_TERMS, heads, strict=False):
             loss, accuracy = table_loss(head, candidates, rows, labelled, self.scale * confidence, rivals, self.shaping)
-            terms |= {name: loss / len(heads)} | health.signs(**{f"{name}_accuracy": accuracy})
+            terms |= {name: loss / len(heads)} | health.metrics(**{f"{name}_accuracy": accuracy})
         features = jax.lax.stop_gradient(heads[-1])
         new = {"identities": update_table(tables["identities"], rows, features, labelled, self.momentum, fidelity)}
         if "queue_head" in tables:

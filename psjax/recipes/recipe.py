@@ -7,13 +7,15 @@ from typing import Any, ClassVar, NamedTuple
 
 from ml_collections import ConfigDict
 
+from input_pipeline.common.errors import InputError
 from input_pipeline.datasets import parse_datasets
-from input_pipeline.errors import InputError
 from psjax.models.model import Model
-from psjax.recipes.checks import check_fields, require
+from psjax.networks.norms import NormKind
+from psjax.recipes.config.checks import check_fields, require
+from psjax.recipes.config.papers import Table, Variant
 from psjax.recipes.data import Data
-from psjax.recipes.papers import Table, Variant
 from psjax.recipes.stage import Stage
+from psjax.recipes.starting_point import configured_backbone
 from psjax.runs.config import flattened
 
 
@@ -28,6 +30,7 @@ class SharedStage(NamedTuple):
 class Recipe(abc.ABC):
     """One way to train. It holds no state: every method takes the config."""
 
+    network_class: ClassVar[type]  # of what it trains
     choices: ClassVar[Mapping[str, tuple[Any, ...]]] = {}  # the values that a field may have, beside the common ones
     automatic: ClassVar[tuple[str, ...]] = ()  # counts that the recipe chooses itself when they are 0
     prepares_footage: ClassVar[bool] = True  # whether it trains on a target's whole frames
@@ -45,6 +48,8 @@ class Recipe(abc.ABC):
     def validate(self, config: ConfigDict, devices: int) -> None:
         """Raises InputError, in one sentence, for the first thing that cannot work."""
         check_fields(flattened(config.to_dict()), self.choices, self.automatic)
+        if "name" in config.backbone:  # else the backbone is that of `init_from`
+            configured_backbone(config, NormKind(), self.network_class).check()
         for role in ("train", "eval"):
             for dataset in parse_datasets(config.data[role]):
                 require(dataset.kind != "footage", f"data.{role} needs labels, and {dataset} has none")

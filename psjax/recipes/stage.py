@@ -11,12 +11,12 @@ import numpy as np
 from flax import struct
 
 from input_pipeline.batches.pipeline import Batch
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 from psjax.models.model import Model
 from psjax.networks.conversion import NETWORK_COLLECTIONS, Variables
 
 Labels = dict[str, np.ndarray]  # an epoch's pseudo-labels; they stay on the host and are checkpointed
-Losses = dict[str, jax.Array]  # weighted terms, whose sum is minimised, and health.signs
+Losses = dict[str, jax.Array]  # weighted terms, whose sum is minimised, and health.metrics
 
 
 @struct.dataclass

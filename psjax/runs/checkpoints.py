@@ -18,10 +18,10 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from input_pipeline.errors import InputError
-from input_pipeline.text import read_json
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.text import read_json
+from input_pipeline.common.writing import check_format_version
 from psjax.runs import migrations
-from psjax.runs.writing import check_format_version
 
 FORMAT_VERSION = 2
 

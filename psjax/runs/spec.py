@@ -9,7 +9,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.backbones.catalogue import BACKBONES
+from psjax.networks.backbones.interface import RUNNING_FIELDS
 from psjax.networks.detr import Detr
 from psjax.networks.mdif import Fusion
 from psjax.networks.norms import NormKind
@@ -41,11 +42,6 @@ PARTS = {
         "name branches gate_rows epsilon",
         added={"gate_gain": 1.0, "gate_epsilon": 1e-5, "unbiased_gate": False},
     ),
-    "resnet": Part(
-        ResNet,
-        "depth width last_stride norm stem_relu pixel_mean pixel_deviation",
-        added={"shifted_pool": False, "pad_to": 1},
-    ),
     "mdif": Part(Fusion, "variant domains instances released leaky_slope"),
     "reid": Part(ReidNetwork, "backbone fusion", added={"layer4": True, "stripes": 1, "colour": None}),
     "colour_histograms": Part(ColourHistograms, "norm weight stripes bins chroma spread"),
@@ -75,6 +71,16 @@ PARTS = {
 }
 
 
+def all_parts() -> dict[str, Part]:
+    """PARTS, and every backbone with all its fields but those of the machine."""
+    parts = dict(PARTS)
+    for kind, backbone in BACKBONES.items():
+        left_out = {*RUNNING_FIELDS, *backbone.added_fields}
+        fields = " ".join(name for name in backbone.field_names() if name not in left_out)
+        parts[kind] = Part(backbone, fields, backbone.added_fields)
+    return parts
+
+
 def to_spec(network: Any) -> dict[str, Any]:
     return {"version": VERSION} | _stored(network)
 
@@ -91,8 +97,8 @@ def _stored(value: Any) -> Any:
         return [_stored(each) for each in value]
     if not dataclasses.is_dataclass(value):
         return value
-    kind = {part.cls: kind for kind, part in PARTS.items()}[type(value)]
-    return {"kind": kind} | {name: _stored(getattr(value, name)) for name in PARTS[kind].stored}
+    kind, part = {part.cls: (kind, part) for kind, part in all_parts().items()}[type(value)]
+    return {"kind": kind} | {name: _stored(getattr(value, name)) for name in part.stored}
 
 
 def _built(value: Any) -> Any:
@@ -100,9 +106,9 @@ def _built(value: Any) -> Any:
         return tuple(map(_built, value))
     if not isinstance(value, dict):
         return value
-    if value["kind"] not in PARTS:
+    part = all_parts().get(value["kind"])
+    if part is None:
         raise ValueError(f"its network has a part of kind {value['kind']!r}")
-    part = PARTS[value["kind"]]
     fields = {**part.added, **{name: _built(each) for name, each in value.items() if name != "kind"}}
     if odd := fields.keys() ^ part.stored:
         raise ValueError(f"its {value['kind']} differs in the field {min(odd)!r}")

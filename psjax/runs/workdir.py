@@ -8,10 +8,10 @@ from typing import Any
 
 import jax
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.outputs import check_folder
+from input_pipeline.common.writing import locked
 from psjax.runs.config import flattened, read_config, write_config
-from psjax.runs.outputs import check_folder
-from psjax.runs.writing import locked
 
 _CONTENTS = (
     "checkpoints",

@@ -3,6 +3,8 @@
 import hashlib
 from pathlib import Path
 
+VERSION = "0.7.0"
+
 _TRACED_PACKAGES = "runtime", "ops", "networks", "models"
 
 

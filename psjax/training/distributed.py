@@ -5,7 +5,7 @@ import os
 
 import jax
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 
 
 def join_processes() -> None:

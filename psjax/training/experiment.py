@@ -8,10 +8,10 @@ from pathlib import Path
 import jax
 from ml_collections import ConfigDict
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.writing import write_json
 from psjax.models.loading import model_of
 from psjax.models.model import Model
-from psjax.ops import compiling, devices
 from psjax.recipes.catalogue import RECIPES
 from psjax.recipes.data import Data, load_data, locate_datasets
 from psjax.recipes.stage import NeedsOtherSettings, Stage
@@ -19,7 +19,7 @@ from psjax.recipes.starting_point import running_fields
 from psjax.runs import checkpoints
 from psjax.runs.config import flattened, write_config
 from psjax.runs.workdir import allow_changes, check_same_experiment, check_workdir, exclusive
-from psjax.runs.writing import write_json
+from psjax.runtime import compiling, devices
 from psjax.training.loop import Run, train_stage
 from psjax.training.monitor import open_writer
 from psjax.training.review import present
@@ -33,10 +33,11 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> Metrics:
     recipe, resuming = RECIPES[config.recipe], bool(checkpoints.steps(workdir))
     check(config, workdir)
     compiling.use_compilation_cache()
-    log.info("Using %s, in %s.", devices.description(), running_fields(config)["dtype"])
+    running = running_fields(config, recipe.network_class)
+    log.info("Using %s, in %s.", devices.description(), running["dtype"])
     with exclusive(workdir), contextlib.ExitStack() as opened:
         last = _last_checkpoint(workdir) if resuming else None
-        origin = [model_of(last, workdir, **running_fields(config))] if last else recipe.starting_point(config)
+        origin = [model_of(last, workdir, **running)] if last else recipe.starting_point(config)
         data = load_data(config, recipe.prepares_footage)
         stages = recipe.stages(config, origin[0], data)
         if last:

@@ -15,9 +15,9 @@ from ml_collections import ConfigDict
 
 from input_pipeline.media.images import write_image
 from psjax.models.model import Model
-from psjax.ops.precision import training_dtype
 from psjax.recipes.stage import Labels, Learner, Stage
 from psjax.runs import checkpoints
+from psjax.runtime.precision import training_dtype
 from psjax.training.interruption import Interrupted, StopRequest
 from psjax.training.monitor import Monitor
 from psjax.training.scores import Metrics, score

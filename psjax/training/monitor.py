@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from input_pipeline.errors import InputError
-from input_pipeline.parallel import progress
-from psjax.recipes.health import HEALTH, without_signs
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.parallel import progress
+from psjax.recipes.health import HEALTH, without_metrics
 
 MAX_FAILURES = 5  # non-finite steps in a row
 
@@ -63,8 +63,8 @@ class Monitor:
             self.write(step, means)
             if self._bar.disable:
                 summary = f"loss {means['loss']:.3f}, {means['seconds_per_step']:.2f} s a step"
-                signs = (f"{name.replace(HEALTH, '')} {value:.2g}" for name, value in means.items() if HEALTH in name)
-                log.info("%s step %d/%d: %s", self._stage, step, self._steps, ", ".join([summary, *signs]))
+                metrics = (f"{name.replace(HEALTH, '')} {value:.2g}" for name, value in means.items() if HEALTH in name)
+                log.info("%s step %d/%d: %s", self._stage, step, self._steps, ", ".join([summary, *metrics]))
             self._bar.set_postfix(loss=f"{means['loss']:.3f}")
 
     def write(self, step: int, scalars: dict[str, Any]) -> None:
@@ -74,7 +74,7 @@ class Monitor:
         self._bar.close()
 
     def _report_failure(self, step: int, values: dict[str, float], failures: int) -> None:
-        names = [name for name, value in without_signs(values).items() if not math.isfinite(value)]
+        names = [name for name, value in without_metrics(values).items() if not math.isfinite(value)]
         terms = [f"the {name} loss" for name in names if name not in ("loss", "gradient_norm")]
         culprit = ", ".join(terms) or ("the gradient" if names else "a running statistic")
         if failures >= MAX_FAILURES:

@@ -12,9 +12,9 @@ from flax import serialization, struct
 from ml_collections import ConfigDict
 
 from input_pipeline.batches.pipeline import Batch
-from psjax.ops import compiling, devices
-from psjax.recipes.health import without_signs
+from psjax.recipes.health import without_metrics
 from psjax.recipes.stage import Learner, Losses, Stage
+from psjax.runtime import compiling, devices
 from psjax.training.optimisers import update_direction
 
 
@@ -66,7 +66,7 @@ class Stepper:
 
         def objective(params: Any) -> tuple[jax.Array, tuple[Losses, Learner]]:
             terms, learner = self._stage.loss(_with_params(state.learner, params), batch, key)
-            return jnp.stack(list(without_signs(terms).values())).sum(), (terms, learner)
+            return jnp.stack(list(without_metrics(terms).values())).sum(), (terms, learner)
 
         params = state.learner.variables["params"]
         (loss, (terms, learner)), gradients = jax.value_and_grad(objective, has_aux=True)(params)

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from input_pipeline.common.errors import InputError
 from input_pipeline.datasets import Dataset
-from input_pipeline.errors import InputError
 from psjax.cli import arguments
 
 

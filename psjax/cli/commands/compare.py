@@ -14,7 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from psjax.training.comparison import compare, format_rows
+    from psjax.cli.score_tables import format_rows
+    from psjax.training.ablations.comparison import compare
 
     rows = compare(options.runs)
     print(json.dumps([dataclasses.asdict(row) for row in rows]) if options.json else format_rows(rows))

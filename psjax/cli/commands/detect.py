@@ -22,10 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from input_pipeline.boxes import box_text
+    from input_pipeline.common.boxes import box_text
     from input_pipeline.media.times import clock
+    from psjax.cli.text_tables import table
     from psjax.inference.detecting import detect
-    from psjax.inference.presenting import table
 
     found = detect(options.run, options.source, options.at, options.draw, options.stride)
     if options.json:

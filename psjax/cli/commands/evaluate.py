@@ -5,12 +5,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from input_pipeline import inspection
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.outputs import PREDICTIONS, check_output
 from input_pipeline.datasets import Dataset
-from input_pipeline.errors import InputError
 from psjax.cli import arguments
 from psjax.cli.commands.score import add_protocol, chosen_protocol, print_metrics
 from psjax.evaluation.predictions import save_predictions
-from psjax.runs.outputs import PREDICTIONS, check_output
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from input_pipeline.text import printable
+from input_pipeline.common.text import printable
 from psjax.cli import arguments
 
 
@@ -36,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from psjax.models.exporting import export_run, manual_of
+    from psjax.models.exporting.artefacts import export_run, manual_of
 
     paths = export_run(
         options.run,

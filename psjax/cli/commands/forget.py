@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from psjax.inference.presenting import counted
+    from input_pipeline.common.text import counted
     from psjax.inference.upkeep import forget
 
     done = forget(options.index, options.sources)

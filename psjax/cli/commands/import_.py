@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from input_pipeline.text import printable
+from input_pipeline.common.text import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from input_pipeline.text import printable
+from input_pipeline.common.text import printable
 from psjax.cli import arguments
 
 SOME_FILES_FAILED = 1

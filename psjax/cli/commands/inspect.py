@@ -6,11 +6,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from input_pipeline import inspection
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.outputs import PICTURE, check_output
+from input_pipeline.common.text import printable
 from input_pipeline.datasets import Dataset
-from input_pipeline.errors import InputError
-from input_pipeline.text import printable
+from input_pipeline.media.images import write_picture
 from psjax.cli import arguments
-from psjax.runs.outputs import PICTURE, check_output, write_picture
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +29,8 @@ def run(options: Namespace) -> None:
 
 
 def _inspect_index(options: Namespace) -> None:
+    from psjax.cli.text_tables import description_text
     from psjax.inference.describing import describe
-    from psjax.inference.presenting import description_text
 
     if options.draw:
         raise InputError("--draw is for datasets. To see an index, use `psjax people --report` or `psjax open`.")

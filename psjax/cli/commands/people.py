@@ -4,8 +4,8 @@ import json
 import logging
 from argparse import ArgumentParser, Namespace
 
+from input_pipeline.common.outputs import REPORT, check_output
 from psjax.cli import arguments
-from psjax.runs.outputs import REPORT, check_output
 
 _SHOWN = 30
 
@@ -22,10 +22,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from psjax.inference.opened_index import Index
+    from input_pipeline.common.text import counted
+    from psjax.cli.text_tables import people_table
     from psjax.inference.people import people
-    from psjax.inference.presenting import counted, people_table
     from psjax.inference.report import write_people_report
+    from psjax.matching.opened_index import Index
 
     if options.report:
         check_output(options.report, REPORT)
@@ -35,7 +36,7 @@ def run(options: Namespace) -> None:
         print(json.dumps(found, default=vars))
     else:
         print(people_table(found) if found else "The index holds nobody.", flush=True)
-        if (rest := index.person_of_sighting.max(initial=0) - len(found)) > 0:
+        if (rest := index.people_count - len(found)) > 0:
             log.info("And %s seen less, which --top shows.", counted(rest, "other"))
     if options.report:
         write_people_report(options.report, index, found[:shown])

@@ -12,7 +12,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from psjax.inference.presenting import counted, missing_files
+    from input_pipeline.common.text import counted
+    from psjax.cli.text_tables import missing_files
     from psjax.inference.upkeep import relocate
 
     moved, missing = relocate(options.index, options.places)

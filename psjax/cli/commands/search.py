@@ -7,9 +7,9 @@ from argparse import Action, ArgumentError, ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.outputs import REPORT, check_output
 from psjax.cli import arguments
-from psjax.runs.outputs import REPORT, check_output
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from psjax.inference.presenting import hits_table
+    from psjax.cli.text_tables import hits_table
     from psjax.inference.report import write_report
     from psjax.inference.searching import Index, View, search, verdict
 
@@ -68,7 +68,8 @@ def run(options: Namespace) -> None:
     hits = search(index, views=views, cameras=options.camera, **same)
     if options.json or hits:
         print(json.dumps([dataclasses.asdict(hit) for hit in hits]) if options.json else hits_table(hits), flush=True)
-    log.info("%s%s", "* " * (not options.json and any(hit.stands_out for hit in hits)), verdict(hits))
+    has_stars = not options.json and any(hit.stands_out for hit in hits)
+    log.info("* %s" if has_stars else "%s", verdict(hits))
     if options.report:
-        write_report(options.report, index, None, None, hits)
+        write_report(options.report, index, hits)
         log.info("Report: %s", options.report)

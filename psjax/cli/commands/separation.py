@@ -3,9 +3,9 @@
 import json
 from argparse import ArgumentParser, Namespace
 
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.text import printable
 from input_pipeline.datasets import Dataset
-from input_pipeline.errors import InputError
-from input_pipeline.text import printable
 from psjax.cli import arguments
 
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from input_pipeline.text import printable
+from input_pipeline.common.text import printable
 from psjax.cli import arguments
 
 
@@ -16,9 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from psjax.inference.presenting import counted
+    from input_pipeline.common.text import counted
     from psjax.inference.track_files import write_tracks
 
     count = write_tracks(options.index, options.out, options.format, options.embeddings, options.ids)
-    dataset = f" As a dataset it is coco:{options.out}" * (options.format == "coco")
+    dataset = f" As a dataset it is coco:{options.out}" if options.format == "coco" else ""
     print(printable(f"Wrote {counted(count, 'detection')} to {options.out}.{dataset}"))

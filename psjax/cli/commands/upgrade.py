@@ -10,7 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from psjax.inference.index_header import FORMAT_VERSION
+    from psjax.index.header import FORMAT_VERSION
     from psjax.inference.upkeep import upgrade
 
     upgrade(options.index)

@@ -13,38 +13,49 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.text import printable
 from input_pipeline.media.drawing import shrunk
-from input_pipeline.media.images import cut_out, encode, read_image, resize_crop
+from input_pipeline.media.images import ImageTooLargeError, cut_out, encode, read_image, resize_crop
 from input_pipeline.media.times import as_seconds
 from input_pipeline.media.video import FRAMES_PER_SECOND
-from input_pipeline.text import printable
-from psjax.inference.coverage import omissions
-from psjax.inference.detecting import people_in
-from psjax.inference.footage import check_at_hand, frames_of, pictures, rows_along, video_of
-from psjax.inference.index_catalogue import Source
-from psjax.inference.index_store import STILL, PathLike
-from psjax.inference.opened_index import Index
-from psjax.inference.pages import data_address, page_bytes
-from psjax.inference.people import Person, numbered_people, telling_sightings
-from psjax.inference.places import described, name_in_camera, timelines
-from psjax.inference.queries import Look, embedded, is_surely_a_crop
-from psjax.inference.report import SEARCH_TITLE, search_parts
-from psjax.inference.searching import Hits, search, verdict
-from psjax.inference.sightings import rows_of
+from psjax.index.catalogue import STILL, Source
+from psjax.index.coverage import omissions
+from psjax.index.footage import check_at_hand, frames_of, pictures, rows_along, video_of
+from psjax.index.sighting_table import rows_of
+from psjax.index.sightings import sightings_at
+from psjax.index.store import PathLike
+from psjax.inference.searching import search
+from psjax.matching.grouping import Person, longest_sightings, numbered_people
+from psjax.matching.opened_index import Index
+from psjax.matching.ranking import Hits, verdict
+from psjax.matching.views import EmbeddedView, embed_picture, is_surely_a_crop
+from psjax.models.numbering import people_in
+from psjax.reports.rendering import data_address
+from psjax.reports.search_page import search_page
+from psjax.reports.timelines import timelines
 
 Json = dict[str, Any]
 
-_PEOPLE_AT_ONCE, _COVERS, _CLIP_FRAMES, _MOST_CROPS, _MOST_HITS = 24, 4, 30, 8, 500
-_PICTURE_SIZE, _CLIP_SIZE, _TILE = (1080, 1920), (540, 960), (192, 80)
-_KEPT_PHOTOS, _KEPT_LOOKS, _KEPT_STRIPS = 16, 32, 4096
+_PEOPLE_AT_ONCE = 24
+_COVERS = 4  # crops on a person's card
+_CLIP_FRAMES = 30  # in one answer
+_MOST_CROPS = 8
+_MOST_HITS = 500
+_PICTURE_SIZE = (1080, 1920)
+_CLIP_SIZE = (540, 960)
+_TILE = (192, 80)
+_KEPT_PHOTOS = 16
+_KEPT_VIEWS = 32
+_KEPT_STRIPS = 4096
 _REOPENING_SHARE = 0.05  # of the time, while another process keeps adding to the index
 
 
 class Answers:
     def __init__(self, folder: PathLike) -> None:
-        self._lock, self._photos = threading.Lock(), dict[str, tuple[str, bytes]]()
-        self._look = functools.lru_cache(_KEPT_LOOKS)(self._read_look)
+        self._lock = threading.Lock()
+        self._photos: dict[str, tuple[str, bytes]] = {}  # each one's name and file, by its key
+        self._view = functools.lru_cache(_KEPT_VIEWS)(self._read_view)
         self._strip = functools.lru_cache(_KEPT_STRIPS)(_strip)
         self._stills = functools.cache(_stills)
         self._open(Path(folder).expanduser())
@@ -60,16 +71,20 @@ class Answers:
             return self._index
 
     def _open(self, folder: Path) -> None:
-        start, stamp, index = time.monotonic(), _stamp(folder), Index(folder)
-        _ = index.bars
-        self._index, self._stamp, self._due = index, stamp, start + (time.monotonic() - start) / _REOPENING_SHARE
-        for cache in (self._look, self._strip, self._stills):
+        start = time.monotonic()
+        stamp = _stamp(folder)
+        index = Index(folder)
+        _ = index.thresholds  # worked out now, and not by several threads at once
+        self._index = index
+        self._stamp = stamp
+        self._due = start + (time.monotonic() - start) / _REOPENING_SHARE
+        for cache in (self._view, self._strip, self._stills):
             cache.cache_clear()
 
     def warm_up(self) -> None:
         """Loads and compiles what a photo needs."""
         with contextlib.suppress(InputError):  # it is shown when a photo needs the model
-            embedded(self.index, "", np.zeros((128, 64, 3), np.uint8), None)
+            embed_picture(self.index, "", np.zeros((128, 64, 3), np.uint8), None)
 
     def overview(self) -> Json:
         index = self.index
@@ -88,11 +103,11 @@ class Answers:
     def people(self, skip: int) -> Json:
         index = self.index
         cards = list(map(_card, numbered_people(index, min(skip, len(index.sightings)) + 1, _PEOPLE_AT_ONCE)))
-        return {"total": int(index.person_of_sighting.max(initial=0)), "people": cards}
+        return {"total": index.people_count, "people": cards}
 
     def person(self, number: int) -> Json:
         index = self.index
-        if not 1 <= number <= index.person_of_sighting.max(initial=0):
+        if not 1 <= number <= index.people_count:
             raise InputError(f"The index has no person {number}.")
         (person,) = numbered_people(index, number, 1)
         lanes = timelines(index, np.flatnonzero(index.person_of_sighting == number).tolist())
@@ -100,30 +115,37 @@ class Answers:
 
     def moment(self, number: int, at: str) -> Json:
         """The indexed frame near a time with its people, or else the frame at that time."""
-        index, seconds = self.index, as_seconds(at)
+        index = self.index
+        seconds = as_seconds(at)
         source = index.store.source(number)
         own = rows_of(source, index.sightings.rows)
         all_times = index.sightings.rows["seconds"][own]
         times = np.unique(all_times).astype(float)
-        step = max(np.diff(times).min() if source.stride and len(times) > 1 else 0, 1 / FRAMES_PER_SECOND)
+        step = 1 / FRAMES_PER_SECOND
+        if source.stride and len(times) > 1:
+            step = max(np.diff(times).min(), step)
         if len(times) and np.abs(times - seconds).min() <= 0.6 * step:
             seconds = times[np.abs(times - seconds).argmin()]
             own = own[all_times == seconds]
             ((_, image),) = frames_of(index, source, index.sightings.rows["frame"][own[:1]].tolist())
         else:
-            (seconds, image), own = video_of(index, source).at(seconds), own[:0]
+            seconds, image = video_of(index, source).at(seconds)
+            own = own[:0]
         around = {"before": times[times < seconds][-1:].tolist(), "after": times[times > seconds][:1].tolist()}
         view = {"source": number, "at": round(seconds, 3)}
-        return _picture(image) | around | {"view": view, "name": _name(index, source), "people": described(index, own)}
+        return (
+            _picture(image) | around | {"view": view, "name": _name(index, source), "people": sightings_at(index, own)}
+        )
 
     def still(self, camera: int, place: int) -> Json:
         index = self.index
-        if place >= len(own := self._stills(index).get(camera, [])):
+        own = self._stills(index).get(camera, [])
+        if place >= len(own):
             raise InputError("The index has no such still. Reload the page.")
         source = own[place]
         ((_, image),) = frames_of(index, source, [STILL])
-        people = described(index, rows_of(source, index.sightings.rows))
-        around = {"before": [place - 1] * (place > 0), "after": [place + 1] * (place + 1 < len(own))}
+        people = sightings_at(index, rows_of(source, index.sightings.rows))
+        around = {"before": [place - 1] if place > 0 else [], "after": [place + 1] if place + 1 < len(own) else []}
         return (
             _picture(image) | around | {"view": {"source": source.id}, "name": _name(index, source), "people": people}
         )
@@ -132,18 +154,18 @@ class Answers:
         """Some frames of a sighting, in order."""
         index = self.index
         sighting = index.sightings.with_id(name)
-        source = index.source(int(index.sightings.sources[sighting]))
+        source = index.source_of_sighting(sighting)
         check_at_hand(index, source)
         rows = index.sightings.members(sighting)[skip : skip + _CLIP_FRAMES]
         shots = pictures(index, rows.tolist(), lambda _, image: _picture(image, _CLIP_SIZE))
         frames = [
             shots[row] | {"box": seen.box, "seconds": seen.seconds}
-            for row, seen in zip(rows.tolist(), described(index, rows), strict=True)
+            for row, seen in zip(rows.tolist(), sightings_at(index, rows), strict=True)
             if row in shots
         ]
         if not frames:
             raise InputError(f"{source.path}: these frames cannot be read. Index it again.")
-        where = {"name": _name(index, source), "video": source.id if source.next_frame else None}
+        where = {"name": _name(index, source), "video": source.id if source.is_video else None}
         return where | {"frames": frames, "total": int(index.sightings.counts[sighting])}
 
     def crops(self, name: str, count: int) -> bytes:
@@ -154,16 +176,19 @@ class Answers:
         try:
             image = read_image(io.BytesIO(content))
         except InputError as error:
-            cause = "is too large" if "limit" in str(error) else "is not an image that can be read"
+            cause = "is too large" if isinstance(error, ImageTooLargeError) else "is not an image that can be read"
             raise InputError(f"{name} {cause}. Choose a JPEG or PNG of up to 64 megapixels.") from error
-        index, key, is_crop = self.index, secrets.token_hex(8), is_surely_a_crop(image)
+        index = self.index
+        key = secrets.token_hex(8)
+        is_crop = is_surely_a_crop(image)
         with self._lock:
             self._photos = dict([*self._photos.items(), (key, (name, content))][-_KEPT_PHOTOS:])
         people = people_in(index.model, image) if index.model.finds_people and not is_crop else []
         return _picture(image) | {"view": {"photo": key}, "name": name, "people": people, "is_crop": is_crop}
 
     def search(self, asked: Any) -> Json:
-        hits = self._hits(index := self.index, asked)
+        index = self.index
+        hits = self._hits(index, asked)
         chosen = [*hits.query.like, *(index.sightings.with_id(hit.id) for hit in hits)]
         return {
             "hits": hits,
@@ -173,7 +198,8 @@ class Answers:
 
     def report(self, asked: Any) -> bytes:
         index = self.index
-        return page_bytes(SEARCH_TITLE, search_parts(index, self._hits(index, asked)))
+        hits = self._hits(index, asked)
+        return search_page(index, hits, [hits.query])
 
     def _hits(self, index: Index, asked: Any) -> Hits:
         try:
@@ -186,18 +212,22 @@ class Answers:
             options |= {"top": min(int(asked.get("top", 10)), _MOST_HITS), "other_cameras": bool(asked.get("others"))}
         except (AttributeError, TypeError, ValueError, OverflowError) as error:
             raise InputError(f"That is not a search that the page makes ({error}). Reload it.") from error
-        return search(index, views=[self._look(index, *view) for view in views], **options)
+        return search(index, views=[self._view(index, *view) for view in views], **options)
 
-    def _read_look(self, index: Index, photo: str, number: int, at: str, box: tuple[float, ...] | None) -> Look:
+    def _read_view(self, index: Index, photo: str, number: int, at: str, box: tuple[float, ...] | None) -> EmbeddedView:
         if photo:
             if photo not in self._photos:
                 raise InputError("A photo of this query is no longer held. Remove it from the query, and add it again.")
             name, content = self._photos[photo]
-            return embedded(index, name, read_image(io.BytesIO(content)), box)
+            return embed_picture(index, name, read_image(io.BytesIO(content)), box)
         source = index.store.source(number)
-        image = video_of(index, source).at(as_seconds(at))[1] if at else next(frames_of(index, source, [STILL]))[1]
-        name = _name(index, source) + f" at {at} s" * bool(at)
-        return embedded(index, name, image, box, int(index.camera_of_source[number]))
+        name = _name(index, source)
+        if at:
+            _, image = video_of(index, source).at(as_seconds(at))
+            name += f" at {at} s"
+        else:
+            ((_, image),) = frames_of(index, source, [STILL])
+        return embed_picture(index, name, image, box, int(index.camera_of_source[number]))
 
 
 def _stamp(folder: Path) -> bytes:
@@ -212,20 +242,20 @@ def _box(view: Json) -> tuple[float, ...] | None:
 
 
 def _name(index: Index, source: Source) -> str:
-    camera = index.camera_names[index.camera_of_source[source.id]]
-    return printable("/".join(filter(None, (camera, name_in_camera(index, source)))))
+    parts = index.camera_name_of(source), index.name_in_camera(source)
+    return printable("/".join(filter(None, parts)))
 
 
 def _stills(index: Index) -> dict[int, list[Source]]:
     by_camera = defaultdict(list)
     for source in index.store.sources():
-        if source.complete and not source.next_frame:
+        if source.complete and not source.is_video:
             by_camera[int(index.camera_of_source[source.id])].append(source)
     return dict(sorted(by_camera.items()))
 
 
 def _card(person: Person) -> Json:
-    counts = {"sightings": len(person.sightings), "covers": telling_sightings(person, _COVERS)}
+    counts = {"sightings": len(person.sightings), "covers": longest_sightings(person, _COVERS)}
     return vars(dataclasses.replace(person, sightings=[])) | counts
 
 
@@ -237,7 +267,7 @@ def _picture(image: np.ndarray, size: tuple[int, int] = _PICTURE_SIZE) -> Json:
 def _strip(index: Index, name: str, count: int) -> bytes:
     """Crops along a sighting, side by side in tiles of one size."""
     sighting = index.sightings.with_id(name)
-    check_at_hand(index, index.source(int(index.sightings.sources[sighting])))
+    check_at_hand(index, index.source_of_sighting(sighting))
     rows = rows_along(index, sighting, count)
     tiles = pictures(index, rows, lambda row, image: _tile(image, index.sightings.rows["box"][row]))
     if not tiles:

@@ -9,10 +9,11 @@ import flask
 import waitress
 from werkzeug.exceptions import HTTPException
 
-from input_pipeline.errors import InputError
-from input_pipeline.text import printable
-from psjax.inference.index_store import PathLike
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.text import printable
+from psjax.index.store import PathLike
 from psjax.inference.page.answers import Answers
+from psjax.reports.rendering import TEMPLATES
 
 MAX_PHOTO_BYTES = 64 * 2**20
 
@@ -37,7 +38,8 @@ class PageServer:
     """
 
     def __init__(self, index: PathLike, port: int = 0) -> None:
-        self.answers, token = Answers(index), secrets.token_urlsafe(24)
+        self.answers = Answers(index)
+        token = secrets.token_urlsafe(24)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # pictures do queue
         limits = {"max_request_body_size": MAX_PHOTO_BYTES, "inbuf_overflow": MAX_PHOTO_BYTES}  # no photo goes to disk
         try:
@@ -61,7 +63,8 @@ class PageServer:
 def application(answers: Answers, token: str) -> flask.Flask:
     app = flask.Flask(__name__, static_folder=Path(__file__).parent / "static", static_url_path=f"/{token}/static")
     app.config["TRUSTED_HOSTS"] = [_LOOPBACK, "localhost"]  # any port, so that it can be forwarded
-    page, request = flask.Blueprint("page", __name__, url_prefix=f"/{token}"), flask.request
+    page = flask.Blueprint("page", __name__, url_prefix=f"/{token}")
+    request = flask.request
 
     @app.before_request
     def check_token() -> None:
@@ -86,6 +89,7 @@ def application(answers: Answers, token: str) -> flask.Flask:
         page.add_url_rule(rule, rule.replace(".", "_"), answer, methods=[method])
 
     add("/", lambda: app.send_static_file("index.html"))
+    add("/timelines.css", lambda: flask.send_file(TEMPLATES / "timelines.css"))
     add("/api/index", lambda: answers.overview())
     add("/api/people", lambda: answers.people(number("skip")))
     add("/api/people/<int:person>", lambda person: answers.person(person))

@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from input_pipeline.errors import InputError
+from input_pipeline.common.errors import InputError
 from psjax.models.importing.reid_systems import reid_system
 from psjax.models.importing.search_systems import search_system
 from psjax.models.loading import check_new_run, save
 from psjax.models.model import Model
-from psjax.networks.filling import MisfitError, Weights
-from psjax.networks.torch_files import read_torch_weights
+from psjax.networks.weights.filling import MisfitError, Weights
+from psjax.networks.weights.torch_files import read_torch_weights
 
 
 def import_run(file: str | os.PathLike[str], out: str | os.PathLike[str]) -> str:

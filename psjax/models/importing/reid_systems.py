@@ -8,10 +8,11 @@ import numpy as np
 
 from psjax.models.importing.system import System, weight
 from psjax.models.reid import ReidModel
+from psjax.networks.backbones.interface import Backbone
 from psjax.networks.backbones.resnet import ResNet
-from psjax.networks.filling import MisfitError, Weights
 from psjax.networks.norms import NormKind
 from psjax.networks.reid.network import ReidNetwork
+from psjax.networks.weights.filling import MisfitError, Weights
 
 _SIZE = {"height": 256, "width": 128}
 _FEATURES = 2048
@@ -46,10 +47,10 @@ def _system(
     has_ibn = any(".IN." in each for each in weights)
     network = ReidNetwork(ResNet(50, last_stride=1, norm=NormKind("ibn" if has_ibn else "bn"), **fields))
     shell, rearranged = ReidModel(network, {}, dict(_SIZE), []), functools.partial(_rearranged, neck, network.backbone)
-    return System(name + " with IBN" * has_ibn, shell, names | {"neck.": neck}, leftovers, rearranged)
+    return System(f"{name} with IBN" if has_ibn else name, shell, names | {"neck.": neck}, leftovers, rearranged)
 
 
-def _rearranged(neck: str, backbone: ResNet, saved: Weights) -> Weights:
+def _rearranged(neck: str, backbone: Backbone, saved: Weights) -> Weights:
     """Takes the target's branch, joins IBN's halves, and moves the neck's bias into its mean."""
     for name in saved.keys() & {"pixel_mean", "pixel_std"}:
         if not ((weight(saved, name, 1, 3, 1, 1) > 0) & (saved[name] < 255)).all():

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.errors import InputError
-from input_pipeline.text import read_json
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.text import read_json
 from psjax.models.importing.system import System, weight
 from psjax.models.search import SearchModel
 from psjax.networks.backbones.resnet import ResNet
-from psjax.networks.filling import Weights
 from psjax.networks.norms import NormKind
 from psjax.networks.search import heads
 from psjax.networks.search.cascades import cascade
 from psjax.networks.search.network import SearchNetwork
 from psjax.networks.search.rpn import RegionProposalNetwork
 from psjax.networks.search.stage import RoiStage
+from psjax.networks.weights.filling import Weights
 
 _HEADS = "roi_heads."  # before every name in this module but the backbone's and the RPN's
 _BACKBONE = ResNet(50, pad_to=32)

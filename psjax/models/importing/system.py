@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from psjax.models.model import Model
-from psjax.networks.filling import MisfitError, VariablePath, Weights, dotted_name, filled
 from psjax.networks.shapes import variable_shapes
+from psjax.networks.weights.filling import MisfitError, VariablePath, Weights, dotted_name, filled
 
 
 @dataclasses.dataclass(frozen=True)

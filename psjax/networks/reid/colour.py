@@ -10,7 +10,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from psjax.networks.backbones.resnet import standardise_pixels
+from psjax.networks.backbones.interface import standardise_pixels
 from psjax.networks.norms import Layout, Norm, NormKind
 
 _COLUMNS = 16  # pixels that are sampled across a crop

@@ -1,12 +1,12 @@
-"""The re-identification network: ResNet, average pooling, a BN neck, and MDIF with a neck of its own."""
+"""The re-identification network: a backbone, average pooling, a BN neck, and MDIF with a neck of its own."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.backbones.interface import Backbone
 from psjax.networks.mdif import Fusion
 from psjax.networks.norms import Layout, Norm
 from psjax.networks.reid.colour import ColourHistograms
@@ -27,11 +27,13 @@ class ReidNetwork(nn.Module):
         colour: a part of the embedding that is not learned.
     """
 
-    backbone: ResNet
+    backbone: Backbone
     fusion: Fusion | None = None
     layer4: bool = True
     stripes: int = 1
     colour: ColourHistograms | None = None
+
+    suits_cpu_bfloat16: ClassVar[bool] = True  # for training
 
     @nn.nowrap
     def with_fusion(self, fusion: Fusion | None) -> "ReidNetwork":
@@ -39,7 +41,8 @@ class ReidNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, crops: jax.Array, layout: Layout) -> ReidOutputs:
-        layout, norm = layout.of_vectors(), self.backbone.norm.plain()  # crops are never padded
+        layout = layout.of_vectors()  # crops are never padded
+        norm = self.backbone.norm.plain()
         features = (self.backbone if self.layer4 else self.backbone.trunk)(crops, layout).astype(jnp.float32)
         pooled = features.reshape(len(crops), self.stripes, -1, features.shape[-1]).mean(2).reshape(len(crops), -1)
         heads = [Norm(norm, use_bias=False, name="neck")(pooled, layout)]

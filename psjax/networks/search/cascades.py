@@ -1,6 +1,6 @@
 """The ways in which RoI stages follow each other: one head, SeqNet's two, and COAT's three."""
 
-from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.backbones.interface import Backbone
 from psjax.networks.search import heads
 from psjax.networks.search.stage import RoiStage
 from psjax.networks.search.transformer import PatchTransformer
@@ -8,7 +8,7 @@ from psjax.networks.search.transformer import PatchTransformer
 _LAST_NMS_IOU = 0.5
 
 
-def cascade(name: str, describer: RoiStage, backbone: ResNet) -> tuple[RoiStage, ...]:
+def cascade(name: str, describer: RoiStage, backbone: Backbone) -> tuple[RoiStage, ...]:
     """The stages that end in `describer`. Those of a cascade begin with Faster R-CNN's own head."""
     if name == "single":
         return (describer,)

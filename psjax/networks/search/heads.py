@@ -100,7 +100,8 @@ class FidelityEstimator(nn.Module):
 
     @nn.compact
     def __call__(self, pooled: jax.Array, layout: Layout) -> jax.Array:
-        x, channels = pooled, pooled.shape[-1]
+        widths = [max(pooled.shape[-1] // divisor, 1) for divisor in (2, 4, 8, 16)]
+        x = pooled
         for i in range(3):
-            x = nn.relu(Norm(self.norm, name=f"bn{i}")(dense(channels >> i + 1, f"dense{i}")(x), layout))
-        return jnp.tanh(dense(1, "output")(dense(channels // 16, "dense3")(x)))[:, 0] + 1
+            x = nn.relu(Norm(self.norm, name=f"bn{i}")(dense(widths[i], f"dense{i}")(x), layout))
+        return jnp.tanh(dense(1, "output")(dense(widths[3], "dense3")(x)))[:, 0] + 1

@@ -6,13 +6,13 @@ the image sizes.
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.backbones.interface import Backbone
 from psjax.networks.mdif import Fusion
 from psjax.networks.norms import Layout
 from psjax.networks.search.rpn import AnchorPredictions, RegionProposalNetwork
@@ -55,10 +55,12 @@ class SearchNetwork(nn.Module):
         score_weighting: a search multiplies each detection's cosine by its score.
     """
 
-    backbone: ResNet
+    backbone: Backbone
     rpn: RegionProposalNetwork
     stages: tuple[RoiStage, ...]
     score_weighting: bool = True
+
+    suits_cpu_bfloat16: ClassVar[bool] = False  # its small boxes magnify rounding
 
     @property
     def embedding_size(self) -> int:

@@ -13,7 +13,7 @@ from psjax.networks.layers import SMALL_NORMAL, Conv, dense
 from psjax.networks.norms import Layout
 from psjax.ops import boxes as box_ops
 from psjax.ops import nms
-from psjax.ops.placement import per_image
+from psjax.runtime.placement import per_image
 
 
 class AnchorPredictions(NamedTuple):

@@ -10,15 +10,16 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from psjax.networks.backbones.resnet import ResNet
+from psjax.networks.backbones.interface import Backbone
 from psjax.networks.mdif import Fusion
 from psjax.networks.norms import Layout
 from psjax.networks.search.domain_invariance import DomainSeparation
 from psjax.networks.search.heads import FidelityEstimator, Projection, StandardisedProjection
 from psjax.networks.search.transformer import PatchTransformer
 from psjax.ops import boxes as box_ops
-from psjax.ops import global_max_pool, nms, roi_align, stored, unit_vectors
-from psjax.ops.placement import per_image
+from psjax.ops import global_max_pool, nms, roi_align, unit_vectors
+from psjax.runtime.barrier import barrier
+from psjax.runtime.placement import per_image
 
 
 class RoiOutputs(NamedTuple):
@@ -52,7 +53,7 @@ class RoiStage(nn.Module):
         separation: domain-invariant learning, on the RoI maps.
         estimator: of fidelity.
         fusion: MDIF over the embeddings.
-        body: a transformer, or a layer 4 of the stage's own; None uses the backbone's.
+        body: a transformer, or a backbone whose head is the stage's own; None uses the network's backbone.
         box_weights: the scale of the offsets.
         nms_iou, min_side: at inference, which of the moved boxes are kept.
     """
@@ -64,14 +65,14 @@ class RoiStage(nn.Module):
     separation: DomainSeparation | None = None
     estimator: FidelityEstimator | None = None
     fusion: Fusion | None = None
-    body: ResNet | PatchTransformer | None = None
+    body: Backbone | PatchTransformer | None = None
     sampling_ratio: int = 2
     box_weights: box_ops.Weights = (10.0, 10.0, 5.0, 5.0)
     nms_iou: float = 0.4
     min_side: float = 0.01
 
     def __call__(
-        self, backbone: ResNet, features: jax.Array, rois: jax.Array, valid: jax.Array, layout: Layout
+        self, backbone: Backbone, features: jax.Array, rois: jax.Array, valid: jax.Array, layout: Layout
     ) -> RoiOutputs:
         """Runs on boxes [N, R, 4]. Those that are not `valid` [N, R] touch no statistic."""
         align: Callable[..., jax.Array] = jax.vmap(
@@ -80,12 +81,14 @@ class RoiStage(nn.Module):
             )
         )
         x = align(features, rois, backbone.padded(layout).strided(backbone.stride).extents)
-        x, layout, domain_features = stored(x.reshape(-1, *x.shape[2:])), layout.of_vectors(valid.ravel()), None
+        x = barrier(x.reshape(-1, *x.shape[2:]))
+        layout = layout.of_vectors(valid.ravel())
+        domain_features = None
         if self.separation is not None:
             x, domain_features = self.separation(x, layout)
-            x = stored(x)
+            x = barrier(x)
         body = self.body or backbone
-        maps = (x, body.res5(x, layout)) if isinstance(body, ResNet) else body(x, layout)
+        maps = (x, body.head(x, layout)) if isinstance(body, Backbone) else body(x, layout)
         pooled = [global_max_pool(part).astype(jnp.float32) for part in maps]
         projected = None if self.embedder is None else self.embedder(pooled, layout)
         embeddings = None if projected is None else unit_vectors(projected)

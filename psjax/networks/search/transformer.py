@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from psjax.networks.detr import Attention
 from psjax.networks.layers import TORCH_UNIFORM, Conv, dense
 from psjax.networks.norms import Layout
-from psjax.ops import stored
+from psjax.runtime.barrier import barrier
 
 
 def exchange_tokens(x: jax.Array, valid: jax.Array, key: jax.Array) -> jax.Array:
@@ -42,7 +42,7 @@ class PatchBlock(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, valid: jax.Array | None, key: jax.Array | None) -> jax.Array:
         def normed(name: str, tokens: jax.Array) -> jax.Array:
-            return stored(nn.LayerNorm(self.epsilon, use_fast_variance=False, name=name)(tokens))
+            return barrier(nn.LayerNorm(self.epsilon, use_fast_variance=False, name=name)(tokens))
 
         (count, height, width, channels), size = x.shape, x.shape[-1] // 2
         tokens = Conv(size, self.patch, kernel_init=TORCH_UNIFORM, name="to_tokens")(x)
@@ -89,4 +89,4 @@ class PatchTransformer(nn.Module):
             PatchBlock(patch, self.heads, self.epsilon, name=f"block{i}")(share, layout.valid, token_key)
             for i, (patch, share) in enumerate(zip(self.patches, jnp.split(narrow, len(self.patches), -1), strict=True))
         ]
-        return shallow, pointwise(2 * channels, "widen")(stored(jnp.concatenate(shares, -1) + narrow))
+        return shallow, pointwise(2 * channels, "widen")(barrier(jnp.concatenate(shares, -1) + narrow))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from input_pipeline.boxes import are_parts, iou
+from input_pipeline.common.boxes import are_parts, iou
 from psjax.models.model import Detections
 
 _SAME_PERSON_IOU = 0.5

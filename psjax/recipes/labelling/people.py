@@ -12,10 +12,10 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy import sparse
 
-from input_pipeline.arrays import spread
 from input_pipeline.batches.stored import EncodedImage
+from input_pipeline.common.arrays import spread
+from input_pipeline.common.parallel import progress
 from input_pipeline.media.images import cut_out, encode, resize_crop
-from input_pipeline.parallel import progress
 from psjax.clustering.tracks import Tracker, standing_still
 from psjax.models.cameras import MEASURED_SCENES, MIN_PEOPLE, camera_statistics, telling_frames
 from psjax.models.model import Detections, Model
@@ -67,24 +67,26 @@ class People:
     def crop(self, row: int) -> EncodedImage:
         """Of a detection in `crop_rows`."""
         place = int(np.searchsorted(self.crop_rows, row))
-        return EncodedImage(self.crop_bytes[self.crop_ends[place - 1] if place else 0 : self.crop_ends[place]].data)
+        start = self.crop_ends[place - 1] if place else 0
+        return EncodedImage(self.crop_bytes[start : self.crop_ends[place]].data)
 
 
 @dataclasses.dataclass
 class _Track:
     camera: int
-    look: np.ndarray
+    appearance: np.ndarray  # the mean embedding
     length: int = 0
-    every: int = 1
+    every: int = 1  # it keeps every n-th crop
     crops: list[tuple[int, bytes]] = dataclasses.field(default_factory=list)  # with their rows
 
     def add(self, row: int, embedding: np.ndarray, crop: functools.partial[bytes]) -> None:
         if self.length % self.every == 0:
             self.crops.append((row, crop()))
         if len(self.crops) > _MOST_CROPS:
-            self.crops, self.every = self.crops[::2], 2 * self.every
+            self.crops = self.crops[::2]
+            self.every *= 2
         self.length += 1
-        self.look += ((embedding - self.look) / self.length).astype(np.float16)
+        self.appearance += ((embedding - self.appearance) / self.length).astype(np.float16)
 
 
 def find_people(finder: Model, target: Target, options: ConfigDict, crop_size: tuple[int, int]) -> People:
@@ -104,9 +106,8 @@ def find_people(finder: Model, target: Target, options: ConfigDict, crop_size: t
                     if number == len(tracks):
                         tracks.append(_Track(camera, np.zeros(len(embedding), np.float16)))
                     if number != NO_TRACK:
-                        tracks[number].add(
-                            len(numbers), embedding, functools.partial(_encoded_crop, image, box, crop_size)
-                        )
+                        crop = functools.partial(_encoded_crop, image, box, crop_size)
+                        tracks[number].add(len(numbers), embedding, crop)
                     numbers.append(number)
                 images.append(np.full(len(found), index, np.int32))
                 boxes.append(found.boxes)
@@ -124,7 +125,8 @@ def _followed(
     model: Model, target: Target, own: Sequence[int], options: ConfigDict
 ) -> Iterator[tuple[int, np.ndarray, Detections, list[tuple[int, int] | None]]]:
     """Each image's index, pixels and detections, and a key for each detection's track if it is fit to learn from."""
-    numbered, recording = zip(own, target.images(own), strict=True), None
+    numbered = zip(own, target.images(own), strict=True)
+    recording = None
     while chunk := list(itertools.islice(numbered, 4 * model.images_at_once)):
         results = model.detect_all([image for _, image in chunk], options.get("doubtful", options.confident))
         for (index, image), found in zip(chunk, results, strict=True):
@@ -132,7 +134,9 @@ def _followed(
             seconds = scene.seconds if scene else None
             here = (scene.path, scene.stretch) if scene and seconds is not None else index
             if here != recording:
-                recording, first, tracker = here, index, Tracker()
+                recording = here
+                first = index
+                tracker = Tracker()
             is_tall = found.boxes[:, 3] - found.boxes[:, 1] >= (options.min_height if scene else 0)
             fit = (found.scores >= options.confident) & is_tall
             tracks = iter(tracker.follow(seconds or 0, found.boxes[fit], found.embeddings[fit]).tolist())
@@ -148,7 +152,8 @@ def _moving_people(
 ) -> People:
     """Without the tracks that mostly stand where something stands throughout."""
     still = standing_still(images, boxes, target.cameras) if target.scenes else np.zeros(len(images), bool)
-    kept = np.bincount(numbers + 1, still, len(tracks) + 1)[1:] <= np.array([track.length for track in tracks]) / 2
+    times_still = np.bincount(numbers + 1, still, len(tracks) + 1)[1:]  # the first bin is NO_TRACK's
+    kept = times_still <= np.array([track.length for track in tracks]) / 2
     renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, NO_TRACK), NO_TRACK).astype(np.int32)
     tracks = list(itertools.compress(tracks, kept))
     crops = sorted(crop for track in tracks for crop in track.crops)
@@ -157,7 +162,7 @@ def _moving_people(
         boxes,
         renumbered[numbers],
         np.array([track.camera for track in tracks], np.int32),
-        np.array([track.look for track in tracks], np.float16),
+        np.array([track.appearance for track in tracks], np.float16),
         np.array([row for row, _ in crops], np.int32),
         np.cumsum([len(data) for _, data in crops], dtype=np.int64),
         np.frombuffer(b"".join(data for _, data in crops), np.uint8),

@@ -10,20 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from input_pipeline.arrays import spread, unit_rows
-from input_pipeline.errors import InputError
+from input_pipeline.common.arrays import spread, unit_rows
+from input_pipeline.common.errors import InputError
 from input_pipeline.records import UNLABELLED
 from psjax import clustering
 from psjax.models.model import Model
-from psjax.ops.devices import across_processes
 from psjax.recipes.labelling import steadiness
-from psjax.recipes.labelling.clusters import cluster_counts, cluster_sheet, sample_members
+from psjax.recipes.labelling.clusters import cluster, cluster_counts, cluster_sheet, sample_members, uses_linkage
 from psjax.recipes.labelling.people import People, find_people
 from psjax.recipes.labelling.target import Target
 from psjax.recipes.stage import ClusterSummary, Labels, NeedsOtherSettings, Review
+from psjax.runtime.devices import across_processes
 
 MIN_TRACKS = 16
-POOLED_CAMERAS = 16  # the most that a run's first pooled statistics are measured on
 _HELD_OUT_SHARE, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 0.08, 30, 200
 _SHOWN_CLUSTERS, _SHOWN_CROPS = 48, 10
 
@@ -44,7 +43,7 @@ class Rounds:
     """What a stage does between its epochs, given how it embeds.
 
     Attributes:
-        views: the crops that describe a track in a round.
+        views: the crops that are embedded of a track in a round.
         guided: whether the finder's embeddings have a say in the clusters, beside the model's.
     """
 
@@ -56,8 +55,10 @@ class Rounds:
 
     def survey(self, finder: Model, before: Model, crop_size: tuple[int, int]) -> Labels:
         """The people, those of them who are held out of training, and the steadiness of the model `before`."""
-        people, name = find_people(finder, self.target, self.config.adapt, crop_size), self.config.data.target
-        if (count := len(people.cameras)) < MIN_TRACKS:
+        people = find_people(finder, self.target, self.config.adapt, crop_size)
+        name = self.config.data.target
+        count = len(people.cameras)
+        if count < MIN_TRACKS:
             found = f"Only {count} tracks of people were" if count else "Nobody was"
             raise InputError(
                 f"{found} found in the {len(self.target.cameras):,} images of {name}, and adapting needs {MIN_TRACKS} "
@@ -68,21 +69,15 @@ class Rounds:
         labels = people.as_labels() | {"held_out": held_out}
         return labels | {"before": self._steadiness(before, labels)[0]}
 
-    def relabel(self, model: Model, labels: Labels, epoch: int, table_size: int) -> Round:
-        """`table_size` is the part of an embedding that is learned."""
-        people, rng = People.of(labels), np.random.default_rng((self.config.seed, epoch))
-        tracks, rows = self._chosen(people, labels["held_out"], rng)
+    def relabel(self, model: Model, labels: Labels, epoch: int) -> Round:
+        people = People.of(labels)
+        tracks, rows = self._chosen(people, labels["held_out"], np.random.default_rng((self.config.seed, epoch)))
         features = _track_means(people, rows, self._embedded(model, people, rows))
-        clusters, domains = self._clusters(people, tracks, features), people.domains[tracks]
+        clusters = self._clusters(people, tracks, features)
+        domains = people.domains[tracks]
+        self._require_two_clusters(clusters, domains, epoch)
+
         counts = {"tracks": len(tracks)} | cluster_counts(clusters)
-        in_clusters = np.unique(np.stack([domains, clusters])[:, clusters != clustering.OUTLIER], axis=1)
-        if np.bincount(in_clusters[0], minlength=1).max() < 2:
-            raise NeedsOtherSettings(
-                f"Round {epoch + 1} found {counts['clusters']} clusters and {counts['outliers']} outliers, and no "
-                "camera has seen two clusters. Lower clustering.min_samples, raise clustering.join, or add footage in "
-                "a new run.",
-                *(f"clustering.{name}" for name in self.config.clustering),
-            )
         is_outlier = clusters == clustering.OUTLIER
         table_rows = np.where(is_outlier, counts["clusters"] + np.cumsum(is_outlier) - 1, clusters)
         seen = np.zeros((people.domains.max() + 1, table_rows.max() + 1), bool)
@@ -92,14 +87,14 @@ class Rounds:
         pictured = [
             [people.crop(_middle_row(people, tracks[i])).decoded() for i in own] for own in sample_members(clusters)
         ]
-        table = clustering.centroids(features[:, :table_size], table_rows)
+        table = clustering.centroids(features[:, : model.learned_size], table_rows)
         return Round(identities, table, seen, counts, cluster_sheet(pictured))
 
     def review(self, model: Model, labels: Labels) -> Review:
         people, names = People.of(labels), self.target.camera_names
         after, tracks, features = self._steadiness(model, labels)
         clusters, lengths = self._clusters(people, tracks, features), np.diff(people.seen_in.indptr)
-        members = [tracks[clusters == cluster] for cluster in range(clusters.max() + 1)]
+        members = [tracks[clusters == label] for label in range(clusters.max() + 1)]
         members.sort(key=lambda own: -lengths[own].sum())
         summaries = []
         for own in members[:_SHOWN_CLUSTERS]:
@@ -141,9 +136,26 @@ class Rounds:
         features = _centred(features, features, people.domains[tracks], people.domains[tracks])
         if self.guided:
             features = np.hstack([features, unit_rows(people.looks[tracks].astype(np.float32))])
-        # Crops do not show who was seen with whom, so nothing would stop look-alikes from being joined.
-        options = self.config.clustering.to_dict() | ({} if self.target.scenes else {"join": 1.0})
-        return clustering.pseudo_labels(features, **options, frames=people.seen_in[tracks])
+        return cluster(features, people.seen_in[tracks], self.config.clustering, in_scenes=bool(self.target.scenes))
+
+    def _require_two_clusters(self, clusters: np.ndarray, domains: np.ndarray, epoch: int) -> None:
+        """The loss tells a crop only from the clusters of its own camera, so some camera must have seen two."""
+        is_clustered = clusters != clustering.OUTLIER
+        domain_of_pair, _ = np.unique([domains[is_clustered], clusters[is_clustered]], axis=1)
+        if np.bincount(domain_of_pair, minlength=1).max() >= 2:
+            return
+        counts = cluster_counts(clusters)
+        if uses_linkage(self.config.clustering, in_scenes=bool(self.target.scenes)):
+            advice = "raise clustering.join"
+        elif 2 * counts["outliers"] > len(clusters):
+            advice = "raise clustering.eps"
+        else:
+            advice = "lower clustering.k1 or clustering.eps"
+        raise NeedsOtherSettings(
+            f"Round {epoch + 1} found {counts['clusters']} clusters and {counts['outliers']} outliers, and no camera "
+            f"has seen two clusters. Lower clustering.min_samples, {advice}, or add footage in a new run.",
+            *(f"clustering.{name}" for name in self.config.clustering),
+        )
 
     def _steadiness(self, model: Model, labels: Labels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """That of each held-out person, and the gallery's tracks with their features."""
@@ -157,7 +169,9 @@ class Rounds:
         if model.per_camera:
             gallery = _centred(features, features, domains, domains)
             views = [_centred(view, features, people.domains[held_out], domains) for view in views]
-        shares = steadiness.steadiness(views[0], views[1], people.cameras[held_out], gallery, people.cameras[tracks])
+        shares = steadiness.shared_matches(
+            views[0], views[1], people.cameras[held_out], gallery, people.cameras[tracks]
+        )
         return shares, tracks, features
 
 

@@ -23,10 +23,12 @@ def showing(image: np.ndarray, box: np.ndarray, part: int) -> np.ndarray:
     return painted
 
 
-def steadiness(
+def shared_matches(
     upper: np.ndarray, lower: np.ndarray, cameras: np.ndarray, gallery: np.ndarray, gallery_cameras: np.ndarray
 ) -> np.ndarray:
     """[H]: for the two views [H, E] of each person, the percentage of their best matches that they have in common.
+
+        100 * |best(upper) & best(lower)| / k,    where best(view) is its k = MATCHES nearest in the other cameras
 
     Where the gallery [G, E] has too few people in other cameras, their own camera is searched too.
     """

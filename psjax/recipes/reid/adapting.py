@@ -10,23 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from input_pipeline.arrays import unit_rows
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedCrops
 from input_pipeline.batches.stored import EncodedImage
-from input_pipeline.errors import InputError
+from input_pipeline.common.arrays import unit_rows
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.parallel import progress
 from input_pipeline.media.images import resize_crop
-from input_pipeline.parallel import progress
 from psjax import clustering
 from psjax.models.model import Model
 from psjax.models.statistics import TARGET, measured_statistics
-from psjax.ops.devices import across_processes
 from psjax.recipes import health
 from psjax.recipes.domains import configured_fusion, configured_norm, with_domains
 from psjax.recipes.identity import HEAD_TERMS
 from psjax.recipes.labelling.clusters import cluster_counts, cluster_sheet, sample_members
 from psjax.recipes.reid.alignment import ALIGNMENTS
-from psjax.recipes.reid.losses import identity_loss, soft_identity_loss, triplet_loss
+from psjax.recipes.reid.losses import identity_loss, metric_losses, soft_identity_loss, triplet_loss
 from psjax.recipes.reid.sources import identity_rows
 from psjax.recipes.reid.students import Pass, ReidStage, network_of, trained_networks, with_network
 from psjax.recipes.stage import (
@@ -41,6 +40,7 @@ from psjax.recipes.stage import (
     follow_student,
 )
 from psjax.recipes.starting_point import converted
+from psjax.runtime.devices import across_processes
 
 _STATISTICS_CROPS = 2048
 
@@ -140,24 +140,26 @@ class Adaptation(ReidStage):
         terms: Losses = defaultdict(float)  # type: ignore[arg-type]
         for student in self.students:
             outputs, variables = self.forward(variables, student, batch["images"], domains)
-            terms["triplet"] += (1 - soft_triplet) * triplet_loss(outputs.pooled, labels)
-            signs = outputs.signs
+            for name, value in metric_losses(self.config, outputs.pooled, labels).items():
+                terms[name] += (1 - soft_triplet) * value if name == "triplet" else value
+            metrics = outputs.metrics
             for name, head in zip(HEAD_TERMS, outputs.logits, strict=False):
                 terms[name] += (1 - soft_id) * identity_loss(head, labels, live)
                 accuracy = health.accuracy(jnp.where(live, head, -jnp.inf), labels, jnp.ones(len(head), bool))
-                signs |= health.signs(**{f"{name}_accuracy": accuracy})
+                metrics |= health.metrics(**{f"{name}_accuracy": accuracy})
             if guide := guides.get(student):
-                terms["soft_triplet"] += soft_triplet * triplet_loss(outputs.pooled, labels, guide.pooled)
+                if "triplet" in terms:
+                    terms["soft_triplet"] += soft_triplet * triplet_loss(outputs.pooled, labels, guide.pooled)
                 for name, head, guide_head in zip(HEAD_TERMS, outputs.logits, guide.logits, strict=False):
                     terms[f"soft_{name}"] += soft_id * soft_identity_loss(head, guide_head, live)
             if self._alignment:
                 own = variables["params"].get("alignment", {}).get(student)
                 by_domain = outputs.pooled.reshape(len(domains), self.per_domain, -1)
-                value, own_signs = self._alignment.loss(own, by_domain, variables["progress"])
+                value, own_metrics = self._alignment.loss(own, by_domain, variables["progress"])
                 terms["alignment"] += self.config.alignment.weight * value
-                signs |= own_signs
+                metrics |= own_metrics
             if student == self.students[0]:
-                terms |= signs
+                terms |= metrics
         return dict(terms), Learner(variables, teacher)
 
     def after_update(self, learner: Learner, step: jax.Array) -> Learner:

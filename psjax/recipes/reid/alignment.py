@@ -39,8 +39,8 @@ class GradientReversal:
         for i, (_, layer) in enumerate(sorted(params.items())):
             x = (jax.nn.relu(x) if i else x) @ layer["kernel"] + layer["bias"]
         domains = jnp.arange(len(features)).repeat(features.shape[1])
-        signs = health.signs(domain_accuracy=health.accuracy(x, domains, jnp.ones(len(x), bool)))
-        return len(features) * optax.softmax_cross_entropy_with_integer_labels(x, domains).mean(), signs
+        metrics = health.metrics(domain_accuracy=health.accuracy(x, domains, jnp.ones(len(x), bool)))
+        return len(features) * optax.softmax_cross_entropy_with_integer_labels(x, domains).mean(), metrics
 
 
 class MomentMatching:

@@ -1,7 +1,10 @@
 """The losses of Eq. 12 and 13 of the adaptation paper, and MMT's soft ones. Axes: N crops, L classes."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
+from ml_collections import ConfigDict
 
 from psjax.ops.reductions import squared_distances
 
@@ -34,6 +37,19 @@ def triplet_loss(features: jax.Array, labels: jax.Array, teacher_features: jax.A
     teacher_distances = jax.lax.stop_gradient(_distances(teacher_features))
     target = jax.nn.sigmoid((teacher_distances * (farthest_positive - nearest_negative)).sum(1))
     return (jax.nn.softplus(gaps) - target * gaps).mean()
+
+
+# Losses on a batch's pooled features [N, C] and labels [N], by their names in the config's `metric_losses`.
+METRIC_LOSSES: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {"triplet": triplet_loss}
+
+
+def metric_loss_names(config: ConfigDict) -> list[str]:
+    return [name.strip() for name in config.metric_losses.split(",") if name.strip()]
+
+
+def metric_losses(config: ConfigDict, features: jax.Array, labels: jax.Array) -> dict[str, jax.Array]:
+    """Both stages add these to the identity loss."""
+    return {name: METRIC_LOSSES[name](features, labels) for name in metric_loss_names(config)}
 
 
 def _distances(features: jax.Array) -> jax.Array:

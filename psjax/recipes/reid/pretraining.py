@@ -12,7 +12,7 @@ from input_pipeline.batches.prepared import PreparedCrops
 from psjax.models.model import Model
 from psjax.recipes import health
 from psjax.recipes.domains import configured_norm, with_domains
-from psjax.recipes.reid.losses import identity_loss, triplet_loss
+from psjax.recipes.reid.losses import identity_loss, metric_loss_names, metric_losses
 from psjax.recipes.reid.students import ReidStage, trained_networks
 from psjax.recipes.stage import Labels, Learner, Losses, Schedule
 
@@ -43,18 +43,21 @@ class Pretraining(ReidStage):
 
     def loss(self, learner: Learner, batch: Batch, key: jax.Array) -> tuple[Losses, Learner]:
         variables, count = learner.variables, len(self.sources)
-        terms = {"identity": jnp.float32(0), "triplet": jnp.float32(0)}
+        terms = dict.fromkeys(["identity", *metric_loss_names(self.config)], jnp.float32(0))
         for student in self.students:
             outputs, variables = self.forward(variables, student, batch["images"], range(1, count + 1))
-            labels, (logits,), accuracy = self.view(batch["labels"], student), outputs.logits, jnp.float32(0)
+            labels = self.view(batch["labels"], student)
+            (logits,) = outputs.logits
+            accuracy = jnp.float32(0)
             for source in range(count):
                 crops = slice(source * self.per_domain, (source + 1) * self.per_domain)
                 own = logits[crops, self.class_starts[source] : self.class_starts[source + 1]]
                 terms["identity"] += identity_loss(own, labels[crops], jnp.ones(own.shape[1], bool)) / count
-                terms["triplet"] += triplet_loss(outputs.pooled[crops], labels[crops]) / count
+                for name, value in metric_losses(self.config, outputs.pooled[crops], labels[crops]).items():
+                    terms[name] += value / count
                 accuracy += health.accuracy(own, labels[crops], jnp.ones(len(own), bool)) / count
             if student == self.students[0]:
-                terms |= outputs.signs | health.signs(identity_accuracy=accuracy)
+                terms |= outputs.metrics | health.metrics(identity_accuracy=accuracy)
         return terms, Learner(variables)
 
     def models(self, learner: Learner) -> list[Model]:

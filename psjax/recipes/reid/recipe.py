@@ -13,13 +13,14 @@ from psjax import defaults
 from psjax.models.model import Model
 from psjax.models.reid import ReidModel
 from psjax.networks.reid.network import ReidNetwork
-from psjax.recipes.checks import require, require_divisible
+from psjax.recipes.config.checks import require, require_divisible
 from psjax.recipes.data import Data
 from psjax.recipes.domains import configured_norm
 from psjax.recipes.recipe import Recipe, SharedStage, require_datasets
 from psjax.recipes.reid import tables
 from psjax.recipes.reid.adapting import Adaptation
 from psjax.recipes.reid.alignment import ALIGNMENTS
+from psjax.recipes.reid.losses import METRIC_LOSSES, metric_loss_names
 from psjax.recipes.reid.pretraining import Pretraining
 from psjax.recipes.reid.students import student_names, trained_networks
 from psjax.recipes.stage import Learner, Stage
@@ -42,6 +43,7 @@ log = logging.getLogger(__name__)
 
 class AdaptReid(Recipe):
     defaults = staticmethod(defaults.adapt_reid)
+    network_class = ReidNetwork
     choices = {"framework": ("mmt", "mean_teacher", "baseline"), "norm": ("rdsbn", "dsbn", "bn", "ibn", "bin", "sn")}  # noqa: RUF012
     choices |= {"alignment.method": (*ALIGNMENTS, "none")}
     automatic = ("adapt.people",)
@@ -62,6 +64,8 @@ class AdaptReid(Recipe):
             config.adapt.with_sources or config.alignment.method == "none",
             "alignment.method aligns the target with the sources, so it needs adapt.with_sources",
         )
+        for name in metric_loss_names(config):
+            require(name in METRIC_LOSSES, f"metric_losses has {name!r}. Choose from: {', '.join(METRIC_LOSSES)}")
         require(config.pretrain.epochs or config.adapt.epochs, "Set pretrain.epochs or adapt.epochs above 0")
         require(
             config.data.target or not config.adapt.epochs,
@@ -71,7 +75,7 @@ class AdaptReid(Recipe):
     def starting_point(self, config: ConfigDict) -> list[Model]:
         students = range(len(student_names(config)))
         size = {"height": config.images.height, "width": config.images.width}
-        network = ReidNetwork(configured_backbone(config, configured_norm(config, rectify=False)))
+        network = ReidNetwork(configured_backbone(config, configured_norm(config, rectify=False), ReidNetwork))
         if not config.init_from:
             starts = (pretrained_variables(config, network, config.seed + i) for i in students)
             return [ReidModel(network, variables, size, source_names(config)) for variables in starts]

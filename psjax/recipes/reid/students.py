@@ -57,7 +57,7 @@ class Pass(NamedTuple):
 
     pooled: jax.Array
     logits: list[jax.Array]  # of each head
-    signs: Losses
+    metrics: Losses
 
 
 class ReidStage(Stage):
@@ -96,11 +96,11 @@ class ReidStage(Stage):
         together = math.gcd(self.config.batch.shots, self.per_domain // self.groups_per_domain)
         layout = Layout(train=True, domains=groups, dealt_together=together)
         network, crops = network_of(variables, student), self.view(images, student)
-        outputs, updated, signs = health.training_pass(self.network, network, crops, layout)
+        outputs, updated, metrics = health.training_pass(self.network, network, crops, layout)
         classifiers = variables["params"]["classifiers"][student]
         logits = [jnp.inner(head, classifiers[f"head{i}"]) for i, head in enumerate(outputs.heads)]
         length = health.mean_length(unit_vectors(outputs.heads[-1]), jnp.ones(len(crops), bool))
-        result = Pass(outputs.pooled, logits, signs | health.signs(mean_embedding=length))
+        result = Pass(outputs.pooled, logits, metrics | health.metrics(mean_embedding=length))
         return result, with_network(variables, student, updated)
 
     def students_from(self, origin: Sequence[Model]) -> Variables:

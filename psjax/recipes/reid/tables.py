@@ -1,7 +1,7 @@
 """The second paper's variants, and its tables with the mAP that it reports."""
 
 from psjax.defaults import RELEASED_REID
-from psjax.recipes.papers import Benchmark, Table, Variant
+from psjax.recipes.config.papers import Benchmark, Table, Variant
 
 
 def _row(framework: str, norm: str, fusion: str = "none", alignment: str = "none", sources: bool = True) -> Variant:

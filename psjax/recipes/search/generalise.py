@@ -14,7 +14,8 @@ from psjax.models.centre import with_centre
 from psjax.models.model import Model
 from psjax.models.search import SearchModel
 from psjax.networks.conversion import network_variables
-from psjax.recipes.checks import require
+from psjax.networks.search.network import SearchNetwork
+from psjax.recipes.config.checks import require
 from psjax.recipes.data import Data
 from psjax.recipes.domains import with_domains
 from psjax.recipes.recipe import Recipe, require_datasets
@@ -28,6 +29,7 @@ from psjax.recipes.starting_point import converted, pretrained_variables
 
 class Generalise(Recipe):
     defaults = staticmethod(defaults.generalise)
+    network_class = SearchNetwork
     choices = settings.CHOICES
     variants, tables = tables.VARIANTS, tables.TABLES
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from input_pipeline.arrays import unit_rows
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedScene, identity_count
+from input_pipeline.common.arrays import unit_rows
 from input_pipeline.records import UNLABELLED
 from psjax.networks.conversion import Variables
 from psjax.networks.norms import Layout
@@ -103,7 +103,7 @@ def search_loss(
         return rois._replace(classes=roi_classes(_truth(batch, rois)["identities"], rois.person))
 
     inputs = batch["images"], layout, detector.train_candidates, detector.train_proposals, sample
-    (anchors, results), updated, signs = health.training_pass(network, variables, *inputs, method="training_pass")
+    (anchors, results), updated, metrics = health.training_pass(network, variables, *inputs, method="training_pass")
     terms = rpn_losses(anchors, batch, anchor_key, detector.anchors_per_image, detector.rpn_beta)
     tables, classifiers = dict(variables["lookup_tables"]), variables["params"].get(CLASSIFIERS, {})
     for number, (stage, (rois, outputs)) in enumerate(zip(network.stages, results, strict=True)):
@@ -118,7 +118,7 @@ def search_loss(
         prefix = "" if number == len(network.stages) - 1 else f"{name}/"
         terms |= {prefix + term: shares.get(term, 1) * value for term, value in own_terms.items()}
         tables |= {name: own_tables} if own_tables else {}
-    return terms | signs, variables | updated | {"lookup_tables": tables}
+    return terms | metrics, variables | updated | {"lookup_tables": tables}
 
 
 def roi_classes(identities: jax.Array, person: jax.Array) -> jax.Array:
@@ -137,7 +137,7 @@ def head_losses(
     if outputs.fidelity is not None:
         terms["fidelity"] = switches.loss_weight * losses.fidelity_loss(outputs.fidelity, fidelity, person & rated)
         fidelity = jax.lax.stop_gradient(outputs.fidelity)
-        terms |= health.signs(fidelity_spread=health.spread(fidelity, person))
+        terms |= health.metrics(fidelity_spread=health.spread(fidelity, person))
     if switches.guided_confidence:
         terms["confidence"] = losses.confidence_loss(outputs.confidence, fidelity, person)
 
@@ -192,7 +192,7 @@ def _domain_losses(
     if features is not None and options.loss:
         table, rows = tables["domains"], truth["sequences"]
         loss, accuracy = table_loss(features, table, rows, rois.person, options.scale)
-        terms |= {"domain": options.loss_weight * loss} | health.signs(domain_accuracy=accuracy)
+        terms |= {"domain": options.loss_weight * loss} | health.metrics(domain_accuracy=accuracy)
         new["domains"] = update_table(table, rows, jax.lax.stop_gradient(features), rois.person, options.momentum)
     if features is not None and options.separation:
         members = rois.valid if options.separate_background else rois.person

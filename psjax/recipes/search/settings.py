@@ -14,7 +14,7 @@ from psjax.networks.search.domain_invariance import DomainEncoder, DomainSeparat
 from psjax.networks.search.network import CASCADES, SearchNetwork
 from psjax.networks.search.rpn import RegionProposalNetwork
 from psjax.networks.search.stage import RoiStage
-from psjax.recipes.checks import require, require_divisible
+from psjax.recipes.config.checks import require, require_divisible
 from psjax.recipes.search.tables import RIVALS
 from psjax.recipes.starting_point import backbone_settings, configured_backbone, earlier_run, require_same
 
@@ -73,7 +73,7 @@ def search_network(config: ConfigDict) -> SearchNetwork:
     )
     anchors = detector.anchor_sizes, detector.anchor_ratios
     rpn = RegionProposalNetwork(*anchors, detector.test_candidates, detector.test_proposals)
-    backbone = configured_backbone(config, norm)
+    backbone = configured_backbone(config, norm, SearchNetwork)
     return SearchNetwork(backbone, rpn, cascade(detector.cascade, stage, backbone), config.identity.score_weighting)
 
 

@@ -1,6 +1,6 @@
 """The first paper's variants, and its tables with the mAP that it reports."""
 
-from psjax.recipes.papers import Benchmark, Table, Variant
+from psjax.recipes.config.papers import Benchmark, Table, Variant
 
 
 def _row(fat: str = "", dil: str = "", norm: str = "none", learned: bool = True) -> Variant:

@@ -13,9 +13,10 @@ from input_pipeline.batches.pipeline import Batch
 from psjax.networks.search.network import Rois
 from psjax.networks.search.rpn import AnchorPredictions
 from psjax.ops import boxes as box_ops
-from psjax.ops import masked_mean, stored
-from psjax.ops.placement import per_image
+from psjax.ops import masked_mean
 from psjax.ops.sampling import balanced_sample
+from psjax.runtime.barrier import barrier
+from psjax.runtime.placement import per_image
 
 _ANCHOR_POSITIVE_IOU, _ANCHOR_NEGATIVE_IOU = 0.7, 0.3
 _PERSON_IOU = 0.5
@@ -43,7 +44,7 @@ def match_anchors(
 
     def add_slots(seen: _Matches, chunk: tuple[jax.Array, ...]) -> tuple[_Matches, None]:
         slots, boxes, valid, ignored = chunk
-        overlap = stored(box_ops.pairwise_iou(boxes, anchors) * usable)
+        overlap = barrier(box_ops.pairwise_iou(boxes, anchors) * usable)
         with_people = jnp.where(valid[:, None], overlap, 0)
         best = with_people.max(0)
         return _Matches(

@@ -1,0 +1,1 @@
+"""The PyTorch programs that psjax is timed against."""

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, text, arrays, boxes, threads, the cache and safe writing."""

@@ -1,0 +1,1 @@
+"""Readers of crops, each of one person."""

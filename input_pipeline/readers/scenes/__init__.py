@@ -1,0 +1,1 @@
+"""Readers of whole frames, with or without boxes."""

@@ -1,0 +1,60 @@
+"""Unlabelled images and videos, in a folder of any depth."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from input_pipeline.common.errors import InputError
+from input_pipeline.common.parallel import ordered_map, progress
+from input_pipeline.media.footage_files import camera_of, find_footage, is_video
+from input_pipeline.media.images import read_image
+from input_pipeline.media.video import Video
+from input_pipeline.records import ReadOptions, Scene, SceneSet
+
+LAYOUT = "a video, or a folder with images and videos at any depth"
+ORIGIN = "your own cameras"
+
+log = logging.getLogger(__name__)
+
+
+def matches(root: Path) -> bool:
+    return bool(find_footage(root).files)
+
+
+def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
+    """Each video, and each folder of images, is a sequence. What cannot be read is named, and the rest is used."""
+    if split == "test":
+        raise InputError(f"footage:{root} has no labels to score against. Use it as data.target.")
+    found = find_footage(root)
+    scenes: list[Scene] = []
+    left_out = Counter({f"{kind} files": count for kind, count in found.passed_over.items()})
+    for message in found.unreadable.values():
+        log.warning("%s", message)
+        left_out["unreadable folders and links"] += 1
+    results = ordered_map(lambda file: _scenes_of(file, root, options.footage_stride), found.files, workers=2)
+    for readable, problem in progress(results, "Reading footage", len(found.files)):
+        scenes += readable
+        if problem:
+            log.warning("%s", problem)
+            left_out["parts of videos" if readable else "unreadable files"] += 1
+    return SceneSet(scenes, left_out=left_out)
+
+
+def _scenes_of(file: Path, root: Path, stride: int) -> tuple[list[Scene], str | None]:
+    """The file is decoded whole, so that no damage can stop a training later."""
+    name = Path(file.name) if file == root else file.relative_to(root)
+    try:
+        camera = camera_of(file, root).name
+        if not is_video(file):
+            read_image(file)
+            return [Scene(name.as_posix(), file, sequence=name.parent.as_posix(), camera=camera)], None
+        video, sequence = Video(file), name.as_posix()
+        shared: dict[str, Any] = {"path": file, "sequence": sequence, "camera": camera}
+        scenes = [
+            Scene(f"{sequence}#{frame}", frame=frame, seconds=seconds, stretch=video.stretch, **shared)
+            for frame, seconds in video.sampled_times(stride)
+        ]
+        return scenes, video.problem()
+    except InputError as error:
+        return [], str(error)

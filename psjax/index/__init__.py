@@ -1,0 +1,1 @@
+"""What an index stores: its files, detections and sightings."""

@@ -1,0 +1,1 @@
+"""Convolution, and the forms in which a CPU computes it."""

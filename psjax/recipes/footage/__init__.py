@@ -1,0 +1,1 @@
+"""psjax's own recipes, which learn from unlabelled footage."""

@@ -1,0 +1,1 @@
+"""Tables of runs: training their rows, and comparing their scores."""
