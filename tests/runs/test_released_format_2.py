@@ -1,0 +1,76 @@
+"""What commit ccf5177 stored still opens, whole. support/released/write_format_2.py says how the archive was made."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import psjax
+from input_pipeline.media.video import Video
+from psjax.inference.indexing import build_index
+from psjax.inference.people import people
+from psjax.inference.searching import search
+from psjax.inference.upkeep import relocate
+from psjax.main import main
+from psjax.models.detectors import detr
+from psjax.runs.config import read_releases
+from psjax.runtime.source import VERSION
+from tests.support.helpers import config_file
+from tests.support.sharing import unpack_released
+
+
+@pytest.fixture
+def answers(tmp_path, monkeypatch):
+    """The archive is the current folder, and the detector finds the videos' true boxes, as it did then."""
+    monkeypatch.chdir(unpack_released("format_2", tmp_path / "released"))
+    monkeypatch.setenv("PSJAX_CACHE", str(tmp_path / "cache"))
+    answers = json.loads(Path("answers.json").read_text())
+    known = {
+        frame.image.tobytes(): np.float32(boxes)
+        for video, own in answers["boxes"].items()
+        for frame, boxes in zip(Video(Path(video)).sampled(1), own, strict=True)
+    }
+    monkeypatch.setattr(detr, "find_people", lambda image, *_: np.insert(known[image.tobytes()], 4, 0.95, 1))
+    return answers
+
+
+def embedding(run, answers):
+    return psjax.load(run).embed("query.png", [answers["box"]])[0]
+
+
+@pytest.mark.parametrize("run", ["search", "reid", "adapt", "cameras", "guided"])
+def test_a_run_of_each_recipe_gives_what_it_gave_and_trains_on_as_it_did(world, answers, run):
+    expected = answers[run]
+    np.testing.assert_allclose(embedding(run, answers), expected["embedding"], atol=1e-4)
+    for name in ("scenes", "fog_scenes", "street", "park", "fog"):
+        Path(name).symlink_to(world / name)
+    config = config_file(run) if expected["config"].startswith("tiny") else expected["config"]
+    fields = dict(field.split("=", 1) for field in expected["fields"].split())
+    assert main([f"--config={config}", f"--workdir={run}", *(f"--config.{k}={v}" for k, v in fields.items())]) == 0
+    change = np.abs(np.subtract(expected["resumed"], expected["embedding"])).max()
+    np.testing.assert_allclose(embedding(run, answers), expected["resumed"], atol=change / 10)
+    assert read_releases(Path(run)) == ["before_0.7", VERSION]
+
+
+def test_a_two_step_run_gives_what_it_gave(answers):
+    np.testing.assert_allclose(embedding("two_step", answers), answers["two_step"]["embedding"], atol=1e-4)
+    assert len(psjax.load("two_step").detect("query.png")) == len(answers["boxes"]["footage/gate.mp4"][0])
+
+
+def assert_index_answers(box, expected):
+    hits = search("index", "query.png", box, 99)
+    assert len(hits) == len(expected["hits"]) > 20
+    by_id = {hit.id: vars(hit) | {"source": Path(hit.source).name} for hit in hits}
+    for old in expected["hits"]:
+        scores = {name: pytest.approx(old[name], abs=3e-4) for name in ("similarity", "frame_similarity")}
+        assert by_id[old["id"]] == old | scores
+    assert [[each.id for each in person.sightings] for person in people("index")] == expected["people"]
+
+
+def test_an_index_gives_the_hits_and_people_that_it_gave_and_takes_more_footage(answers):
+    assert_index_answers(answers["box"], answers["index"])  # its footage is not where it was
+    assert relocate("index", ["footage"]) == (2, [])
+    summary = build_index("cameras", ["footage", "later.mp4"], "index", stride=1)
+    assert (summary.indexed, summary.unchanged) == (1, 2)
+    assert_index_answers(answers["box"], answers["longer_index"])
