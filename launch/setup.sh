@@ -1,14 +1,27 @@
 #!/usr/bin/env bash
 # Makes .venv and installs psjax into it, with any extras named:
 #     launch/setup.sh [cuda13, cuda12 or v100] [notebooks] [onnx] [compare] [dev]
-# PYTHON chooses the interpreter. It does nothing when the install is up to date.
+# It takes the newest supported Python that it finds, or the one that PYTHON names.
+# It does nothing when the install is up to date.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-python="${PYTHON:-python3}"
+# Newest first: Python 3.11 gets an older JAX, which is slower.
+supported_python() {
+    local candidates=(python3.13 python3.12 python3 python3.11) candidate
+    [ -z "${PYTHON:-}" ] || candidates=("$PYTHON")
+    for candidate in "${candidates[@]}"; do
+        if "$candidate" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2> /dev/null; then
+            echo "$candidate"
+            return
+        fi
+    done
+    echo "psjax needs Python 3.11 or newer, with its venv module. Set PYTHON to one." >&2
+    return 2
+}
+
 if [ ! -x .venv/bin/pip ]; then
-    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-        { echo "psjax needs Python 3.11 or newer. Set PYTHON to one." >&2; exit 2; }
+    python="$(supported_python)"
     "$python" -m venv .venv
 fi
 

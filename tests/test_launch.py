@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, finish, start_python
+from tests.support.helpers import ROOT, finish, start_python
 
 # Each of these names then fails to import.
 _BARE_MACHINE = "import sys; sys.modules |= dict.fromkeys(('tensorflow', 'tensorflow_datasets', 'clu', 'av', 'flask'))"
@@ -65,3 +65,15 @@ def test_setup_refuses_two_generations_of_cuda(tmp_path, extras, installed):
     (tmp_path / ".venv/bin/pip").mkdir(parents=True)
     result = run(tmp_path / "launch/setup.sh", *extras.split())
     assert result.returncode == 2 and "overwrite each other" in result.stderr
+
+
+@pytest.mark.parametrize(("working", "chosen"), [("3.13 3.12 3", "3.13"), ("3.12 3 3.11", "3.12"), ("", None)])
+def test_setup_takes_the_newest_python_that_works(tmp_path, working, chosen):
+    shutil.copytree(ROOT / "launch", tmp_path / "launch")
+    for version in ("3.13", "3.12", "3", "3.11"):
+        works = f'[ "$1" = -c ] || {{ echo {version}; exit 7; }}'  # it stops where it would make .venv
+        python = tmp_path / f"python{version}"
+        python.write_text(f"#!/bin/sh\n{works if version in working.split() else 'exit 127'}")
+        python.chmod(0o755)
+    result = run(tmp_path / "launch/setup.sh", PATH=f"{tmp_path}:{os.environ['PATH']}", PYTHON="")
+    assert (result.returncode, result.stdout) == ((7, f"{chosen}\n") if chosen else (2, ""))
