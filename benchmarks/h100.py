@@ -50,7 +50,7 @@ platform_name: "CUDA"
 dnn_version_info {{ major: 9 minor: 12 }}
 device_description_str: "NVIDIA H100"
 """
-_NO_AUTOTUNING = {"xla_gpu_autotune_level": 0}  # which would need the card
+_NO_AUTOTUNING: dict[str, Any] = {"xla_gpu_autotune_level": 0}  # which would need the card
 _KERNEL = re.compile(r" (fusion|custom-call|sort|copy)\(")
 _USUAL_PASSES, _MOST_KERNELS = 5, 72  # of a table update
 _SMALL = {"backbone.depth": "10", "backbone.width": "16"}

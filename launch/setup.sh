@@ -7,15 +7,21 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # Newest first: Python 3.11 gets an older JAX, which is slower.
+installed_pythons() {
+    for name in python3.13 python3.12 python3 python3.11; do
+        echo "$name"
+        # pyenv hides the versions that are not active.
+        [ "$name" = python3 ] || pyenv whence --path "$name" 2> /dev/null || true
+    done
+}
+
 supported_python() {
-    local candidates=(python3.13 python3.12 python3 python3.11) candidate
-    [ -z "${PYTHON:-}" ] || candidates=("$PYTHON")
-    for candidate in "${candidates[@]}"; do
+    while read -r candidate; do
         if "$candidate" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2> /dev/null; then
             echo "$candidate"
             return
         fi
-    done
+    done <<< "${PYTHON:-$(installed_pythons)}"
     echo "psjax needs Python 3.11 or newer, with its venv module. Set PYTHON to one." >&2
     return 2
 }

@@ -67,13 +67,17 @@ def test_setup_refuses_two_generations_of_cuda(tmp_path, extras, installed):
     assert result.returncode == 2 and "overwrite each other" in result.stderr
 
 
-@pytest.mark.parametrize(("working", "chosen"), [("3.13 3.12 3", "3.13"), ("3.12 3 3.11", "3.12"), ("", None)])
+@pytest.mark.parametrize(
+    ("working", "chosen"), [("3.13 3.12 3", "3.13"), ("3.12 3", "3.12"), ("_hidden 3", "_hidden"), ("", None)]
+)
 def test_setup_takes_the_newest_python_that_works(tmp_path, working, chosen):
     shutil.copytree(ROOT / "launch", tmp_path / "launch")
-    for version in ("3.13", "3.12", "3", "3.11"):
+    for version in ("3.13", "3.12", "3", "3.11", "_hidden"):
         works = f'[ "$1" = -c ] || {{ echo {version}; exit 7; }}'  # it stops where it would make .venv
         python = tmp_path / f"python{version}"
         python.write_text(f"#!/bin/sh\n{works if version in working.split() else 'exit 127'}")
         python.chmod(0o755)
+    (tmp_path / "pyenv").write_text(f'#!/bin/sh\n[ "$3" = python3.12 ] && echo {tmp_path}/python_hidden')
+    (tmp_path / "pyenv").chmod(0o755)
     result = run(tmp_path / "launch/setup.sh", PATH=f"{tmp_path}:{os.environ['PATH']}", PYTHON="")
     assert (result.returncode, result.stdout) == ((7, f"{chosen}\n") if chosen else (2, ""))
