@@ -33,13 +33,13 @@ fi
 
 # The wheels of cuDNN and NCCL for CUDA 12 and 13 hold files of the same names, and PyTorch brings those for 13.
 wanted="$* $(ls -d .venv/lib/python*/site-packages/nvidia_cudnn_cu* 2> /dev/null || true)"
-if [[ "$wanted" =~ cuda12|v100|cudnn_cu12 && "$wanted" =~ cuda13|compare|cudnn_cu13 ]]; then
+if [[ "$wanted" =~ cuda12|v100|volta|cudnn_cu12 && "$wanted" =~ cuda13|compare|cudnn_cu13 ]]; then
     echo "cuda12 and v100 cannot share .venv with cuda13 or compare: they overwrite each other's cuDNN and NCCL." >&2
     echo "Delete .venv, and use cuda13 with compare, or cuda12 without it." >&2
     exit 2
 fi
 
-extras="$(IFS=,; echo "$*")"
+extras="$(IFS=,; echo "${*/v100/volta}")"
 stamp=".venv/installed-$extras"
 if ! cat pyproject.toml constraints.txt | cmp -s - "$stamp"; then
     echo "Installing psjax into .venv" >&2

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -81,3 +83,9 @@ def test_setup_takes_the_newest_python_that_works(tmp_path, working, chosen):
     (tmp_path / "pyenv").chmod(0o755)
     result = run(tmp_path / "launch/setup.sh", PATH=f"{tmp_path}:{os.environ['PATH']}", PYTHON="")
     assert (result.returncode, result.stdout) == ((7, f"{chosen}\n") if chosen else (2, ""))
+
+
+def test_no_extra_is_named_like_a_version():
+    """pip 24 then compares every other extra's name with it as a version, and crashes."""
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert "volta" in extras and not any(re.match(r"v?\d", name) for name in extras)
