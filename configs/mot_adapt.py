@@ -2,6 +2,8 @@
 
     python -m psjax.main --config=configs/mot_adapt.py --config.data.train=mot:TRAIN \
         --config.data.target=mot:TEST --config.data.eval=mot:TEST
+
+docs/results.md has its scores and run time.
 """
 
 from ml_collections import ConfigDict

@@ -1,8 +1,6 @@
-"""mot_small.py with a sixth of its training, so that a table of several seeds fits on a CPU.
+"""mot_small.py with a sixth of its training, for a quick check.
 
-    launch/table.sh mot_brief 4 --seeds 0 1 2 --config.data.train=mot:TRAIN --config.data.eval=mot:TEST
-
-docs/results.md has its scores and run time.
+    python -m psjax.main --config=mot_brief --config.data.train=mot:TRAIN --config.data.eval=mot:TEST
 """
 
 from ml_collections import ConfigDict

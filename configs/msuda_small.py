@@ -2,8 +2,6 @@
 
     python -m psjax.main --config=configs/msuda_small.py --config.data.train=SOURCES \
         --config.data.target=TARGET --config.data.eval=TARGET
-
-docs/results.md has its scores and run time.
 """
 
 from ml_collections import ConfigDict
