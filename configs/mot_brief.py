@@ -1,6 +1,6 @@
 """mot_small.py with a sixth of its training, for a quick check.
 
-    python -m psjax.main --config=mot_brief --config.data.train=mot:TRAIN --config.data.eval=mot:TEST
+python -m psjax.main --config=mot_brief --config.data.train=mot:TRAIN --config.data.eval=mot:TEST
 """
 
 from ml_collections import ConfigDict
