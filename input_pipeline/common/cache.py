@@ -11,10 +11,12 @@ import os
 import stat
 import uuid
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 _CHECKSUM_BYTES = 8
 _PRIVATE = 0o700
+_ORIGINS = "origins"
 
 
 def cache_folder(name: str) -> Path:
@@ -66,6 +68,15 @@ def read_entry(path: Path) -> bytes | None:
         entry = path.read_bytes()
     except OSError:
         return None
+    return checked_content(entry)
+
+
+def with_checksum(content: bytes) -> bytes:
+    return _checksum(content) + content
+
+
+def checked_content(entry: bytes) -> bytes | None:
+    """What was given to `with_checksum`, or None if it has been damaged."""
     content = entry[_CHECKSUM_BYTES:]
     return content if entry[:_CHECKSUM_BYTES] == _checksum(content) else None
 
@@ -75,12 +86,28 @@ def write_entry(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(_checksum(content) + content)
+        partial.write_bytes(with_checksum(content))
         partial.replace(path)
     except OSError as error:
         with contextlib.suppress(OSError):
             partial.unlink()
-        _warn_once(f"{_root()}: cannot be written ({error.strerror})", "a writable folder with free space")
+        warn_unwritable(str(error.strerror))
+
+
+def warn_unwritable(cause: str) -> None:
+    _warn_once(f"{_root()}: cannot be written ({cause})", "a writable folder with free space")
+
+
+def note_origins(folder: Path, files: Iterable[Path]) -> None:
+    """Notes which files a folder of the cache holds copies of, so that `psjax forget` can tell whether it must go."""
+    (folder / _ORIGINS).write_bytes(b"\0".join(sorted(os.fsencode(file.resolve()) for file in set(files))))
+
+
+def origins_of(folder: Path) -> set[Path] | None:
+    """What `note_origins` was given, or None if it was not called."""
+    if not (folder / _ORIGINS).is_file():
+        return None
+    return {Path(os.fsdecode(name)) for name in (folder / _ORIGINS).read_bytes().split(b"\0")}
 
 
 @functools.cache

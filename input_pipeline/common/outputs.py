@@ -6,6 +6,7 @@ header that psjax writes there first.
 
 import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,9 +14,10 @@ from typing import IO, NamedTuple
 
 from input_pipeline.common.errors import InputError
 from input_pipeline.common.text import read_json
-from input_pipeline.common.writing import replacing
+from input_pipeline.common.writing import locked, replacing
 
 _STAMP_WITHIN = 1024  # bytes
+_DRAFT = ".partial-"
 
 
 class FileKind(NamedTuple):
@@ -58,14 +60,26 @@ def output_file(path: Path, kind: FileKind) -> Iterator[IO[bytes]]:
 
 @contextlib.contextmanager
 def new_folder(folder: Path, option: str) -> Iterator[Path]:
-    """A draft whose files appear in `folder` once all are whole. Users correct them, so none is ever replaced."""
-    if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
+    """A draft whose files appear in `folder` once all are whole. Users correct them, so none is ever replaced.
+
+    The draft of a process that was killed is removed, so that the same command can start again.
+    """
+    if os.path.lexists(folder) and (not folder.is_dir() or not all(map(_is_draft, folder.iterdir()))):
         raise InputError(f"{folder} is not empty, so it is left alone. Choose a new or empty folder for {option}.")
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as draft:
-        yield Path(draft)
-        for entry in list(Path(draft).iterdir()):
+    for abandoned in list(folder.iterdir()):
+        with locked(abandoned):
+            shutil.rmtree(abandoned)
+    with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=folder) as draft, locked(Path(draft)):
+        files = Path(draft, "files")
+        files.mkdir()
+        yield files
+        for entry in list(files.iterdir()):
             entry.rename(folder / entry.name)
+
+
+def _is_draft(path: Path) -> bool:
+    return path.name.startswith(_DRAFT) and path.is_dir() and not path.is_symlink()
 
 
 def check_folder(folder: Path, header: str, fields: Sequence[str], contents: Sequence[str], option: str) -> None:

@@ -40,7 +40,13 @@ box.__name__, count.__name__ = "X1,Y1,X2,Y2", "positive whole"
 
 def add_run(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "run", type=Path, metavar="RUN", help="a training's workdir, or ready for the model of public weights"
+        "run", type=Path, metavar="RUN", help="a training's workdir, or ready or fast for a model of public weights"
+    )
+
+
+def add_detector(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--detector", metavar="NAME", help="what finds people: detr, yolox or a FILE.onnx (default: the model's own)"
     )
 
 

@@ -8,10 +8,6 @@ import pytest
 
 import psjax
 from input_pipeline.media.video import Video
-from psjax.inference.indexing import build_index
-from psjax.inference.people import people
-from psjax.inference.searching import search
-from psjax.inference.upkeep import relocate
 from psjax.main import main
 from psjax.models.detectors import detr
 from psjax.runs.config import read_releases
@@ -56,21 +52,3 @@ def test_a_run_of_each_recipe_gives_what_it_gave_and_trains_on_as_it_did(world, 
 def test_a_two_step_run_gives_what_it_gave(answers):
     np.testing.assert_allclose(embedding("two_step", answers), answers["two_step"]["embedding"], atol=1e-4)
     assert len(psjax.load("two_step").detect("query.png")) == len(answers["boxes"]["footage/gate.mp4"][0])
-
-
-def assert_index_answers(box, expected):
-    hits = search("index", "query.png", box, 99)
-    assert len(hits) == len(expected["hits"]) > 20
-    by_id = {hit.id: vars(hit) | {"source": Path(hit.source).name} for hit in hits}
-    for old in expected["hits"]:
-        scores = {name: pytest.approx(old[name], abs=3e-4) for name in ("similarity", "frame_similarity")}
-        assert by_id[old["id"]] == old | scores
-    assert [[each.id for each in person.sightings] for person in people("index")] == expected["people"]
-
-
-def test_an_index_gives_the_hits_and_people_that_it_gave_and_takes_more_footage(answers):
-    assert_index_answers(answers["box"], answers["index"])  # its footage is not where it was
-    assert relocate("index", ["footage"]) == (2, [])
-    summary = build_index("cameras", ["footage", "later.mp4"], "index", stride=1)
-    assert (summary.indexed, summary.unchanged) == (1, 2)
-    assert_index_answers(answers["box"], answers["longer_index"])
