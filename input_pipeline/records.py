@@ -101,6 +101,7 @@ class ReadOptions:
     gallery_size: int = 100  # of CUHK-SYSU; -1 is every test image
     labels: bool = True  # false lists the images alone, so that labels may be broken or missing
     mot_stride: int = 1  # training frames of MOT
+    camera_pattern: str = ""  # where a path of footage names its camera; empty for the usual rule
 
 
 def sightings(scenes: Sequence[Scene]) -> dict[int, dict[int, np.ndarray]]:

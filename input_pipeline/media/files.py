@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from input_pipeline.media.images import is_image
+
 _IMAGE_KINDS = "avif bmp dib heic heif hif j2k jfif jp2 jpe jpeg jpg mpo pbm pcx pgm png pnm ppm qoi tga tif tiff webp"
 _VIDEO_KINDS = (
     "264 265 3g2 3gp asf avc avi dav divx dv f4v flv gif h264 h265 hevc ivf m1v m2t m2ts m2v m4v mjpeg mjpg mkv mov "
@@ -11,6 +13,18 @@ _VIDEO_KINDS = (
 )
 IMAGE_SUFFIXES = frozenset(f".{kind}" for kind in _IMAGE_KINDS.split())
 VIDEO_SUFFIXES = frozenset(f".{kind}" for kind in _VIDEO_KINDS.split())
+# Thumbnails, deleted files and snapshots, of a NAS or a desktop. Hidden ones, such as .@__thumb, need no entry.
+_LITTER = re.compile(
+    r"__MACOSX|@(eaDir|Recycle|Recently-Snapshot|Transcode|__thumb|tmp|sharebin|SSRECMETA)|#(recycle|snapshot)"
+    r"|\$RECYCLE\.BIN|RECYCLER|System Volume Information|lost\+found|Network Trash Folder|~snapshot",
+    re.IGNORECASE,
+)
+
+
+def is_video(path: Path) -> bool:
+    """By the file's ending, or by its content if that says nothing."""
+    suffix = path.suffix.lower()
+    return suffix in VIDEO_SUFFIXES or (suffix not in IMAGE_SUFFIXES and not is_image(path))
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -20,9 +34,9 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 
 def children(folder: Path) -> list[Path]:
-    """A folder's entries in natural order, without hidden ones; none if it is no folder."""
+    """A folder's entries in natural order, without hidden ones or litter; none if it is no folder."""
     entries = folder.iterdir() if folder.is_dir() else ()
-    visible = (entry for entry in entries if not entry.name.startswith(".") and entry.name != "__MACOSX")
+    visible = (entry for entry in entries if not entry.name.startswith(".") and not _LITTER.fullmatch(entry.name))
     return sorted(visible, key=lambda entry: natural_key(entry.name))
 
 

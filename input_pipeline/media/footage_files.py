@@ -1,14 +1,17 @@
 """Which of a user's files are footage, and what is passed over."""
 
 import dataclasses
+import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from input_pipeline.common.errors import InputError
 from input_pipeline.media.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, walk
-from input_pipeline.media.images import is_image
+from input_pipeline.media.files import is_video as is_video
+from input_pipeline.recorders.cameras import cameras_of
 
+_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 _LITTER = ("Thumbs.db", "desktop.ini")
 
 
@@ -27,7 +30,7 @@ def find_footage(source: Path) -> FootageFiles:
     for file in [source] if source.is_file() else walk(source, errors):
         if file.name in _LITTER or file.name.startswith("._"):
             continue
-        if file == source or (file.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES and file.is_file()):
+        if file == source or (file.suffix.lower() in _SUFFIXES and file.is_file()):
             files.append(file)
         else:
             passed_over[file.suffix.lower() or "unsuffixed"] += 1
@@ -35,9 +38,16 @@ def find_footage(source: Path) -> FootageFiles:
     return FootageFiles(files, passed_over, messages)
 
 
-def find_files(roots: Sequence[Path]) -> tuple[FootageFiles, dict[Path, Path]]:
-    """Each file once, by its real path, and its camera."""
-    cameras: dict[Path, Path] = {}
+def find_files(
+    roots: Sequence[Path], pattern: str | None = None, known: Mapping[Path, Path] | None = None
+) -> tuple[FootageFiles, dict[Path, Path]]:
+    """Each file once, by its real path, and its camera: a path that need not exist, whose last part is its name.
+
+    Args:
+        pattern: says where a path names its camera, in place of the usual rule.
+        known: the cameras of files that are indexed already. They keep them, and new files may join them.
+    """
+    named: dict[Path, Path] = {}
     passed_over: Counter[str] = Counter()
     unreadable: dict[Path, str] = {}
     for root in roots:
@@ -47,24 +57,36 @@ def find_files(roots: Sequence[Path]) -> tuple[FootageFiles, dict[Path, Path]]:
             cause = f"holds no images or videos{others}" if root.is_dir() else "not found"
             raise InputError("\n".join([*found.unreadable.values(), f"{root}: {cause}. Check the path."]))
         for file in found.files:
-            cameras.setdefault(file.resolve(), camera_of(file, root).resolve())
+            named.setdefault(file, root)
         passed_over += found.passed_over
         unreadable |= {path.parent.resolve() / path.name: message for path, message in found.unreadable.items()}
+    cameras = dict(real_files_and_cameras(named, pattern, known).values())
     return FootageFiles(list(cameras), passed_over, unreadable), cameras
 
 
-def is_video(path: Path) -> bool:
-    """By the file's ending, or by its content if that says nothing."""
-    suffix = path.suffix.lower()
-    return suffix in VIDEO_SUFFIXES or (suffix not in IMAGE_SUFFIXES and not is_image(path))
+def real_files_and_cameras(
+    named: Mapping[Path, Path], pattern: str | None = None, known: Mapping[Path, Path] | None = None
+) -> dict[Path, tuple[Path, Path]]:
+    """The real path and the camera of each file, given the file or folder by which it was named.
+
+    A link to a file belongs to the camera of the place where the link is. Of several ways to a file, the first counts.
+    """
+    real_folder = functools.cache(Path.resolve)
+    real_files = {}
+    places: dict[Path, Path] = {}
+    roots = {}
+    for file, root in named.items():
+        place = real_folder(file.parent) / file.name
+        real = place.resolve() if place.is_symlink() else place
+        real_files[file] = real
+        if real not in places:
+            places[real] = real if known and real in known else place
+            roots[places[real]] = real_folder(root.parent if file == root else root)
+    cameras = cameras_of(roots, pattern, known)
+    # A video that is a camera by itself goes by its real path.
+    cameras |= {place: real for real, place in places.items() if cameras[place] == place}
+    return {file: (real, cameras[places[real]]) for file, real in real_files.items()}
 
 
 def by_kind(passed_over: Counter[str]) -> str:
     return ", ".join(f"{count:,} {kind}" for kind, count in passed_over.most_common())
-
-
-def camera_of(file: Path, source: Path) -> Path:
-    """A subfolder of the folder named, or a video that lies directly in it. Loose stills are one camera."""
-    if file != source and file.parent != source:
-        return source / file.relative_to(source).parts[0]
-    return file if is_video(file) else file.parent

@@ -7,9 +7,10 @@ from typing import Any
 
 from input_pipeline.common.errors import InputError
 from input_pipeline.common.parallel import ordered_map, progress
-from input_pipeline.media.footage_files import camera_of, find_footage, is_video
+from input_pipeline.media.footage_files import find_footage, is_video, real_files_and_cameras
 from input_pipeline.media.images import read_image
 from input_pipeline.media.video import Video
+from input_pipeline.recorders.names import camera_names
 from input_pipeline.records import ReadOptions, Scene, SceneSet
 
 LAYOUT = "a video, or a folder with images and videos at any depth"
@@ -32,7 +33,9 @@ def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
     for message in found.unreadable.values():
         log.warning("%s", message)
         left_out["unreadable folders and links"] += 1
-    results = ordered_map(lambda file: _scenes_of(file, root, options.footage_stride), found.files, workers=2)
+    cameras = _camera_names(found.files, root, options.camera_pattern)
+    stride = options.footage_stride
+    results = ordered_map(lambda file: _scenes_of(file, root, cameras[file], stride), found.files, workers=2)
     for readable, problem in progress(results, "Reading footage", len(found.files)):
         scenes += readable
         if problem:
@@ -41,11 +44,16 @@ def read(root: Path, split: str, options: ReadOptions) -> SceneSet:
     return SceneSet(scenes, left_out=left_out)
 
 
-def _scenes_of(file: Path, root: Path, stride: int) -> tuple[list[Scene], str | None]:
+def _camera_names(files: list[Path], root: Path, pattern: str) -> dict[Path, str]:
+    found = real_files_and_cameras(dict.fromkeys(files, root), pattern)
+    names = camera_names({camera for _, camera in found.values()})
+    return {file: names[camera] for file, (_, camera) in found.items()}
+
+
+def _scenes_of(file: Path, root: Path, camera: str, stride: int) -> tuple[list[Scene], str | None]:
     """The file is decoded whole, so that no damage can stop a training later."""
     name = Path(file.name) if file == root else file.relative_to(root)
     try:
-        camera = camera_of(file, root).name
         if not is_video(file):
             read_image(file)
             return [Scene(name.as_posix(), file, sequence=name.parent.as_posix(), camera=camera)], None

@@ -1,0 +1,1 @@
+"""How recorders name their files: which camera a file belongs to, and when it starts."""
