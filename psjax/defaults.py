@@ -33,8 +33,9 @@ def _common(recipe: str) -> ConfigDict:
         },
         "backbone": {
             "name": "resnet",  # one of networks/backbones/catalogue.py
-            "depth": 50,  # 10, 18, 34, 50, 101 or 152
-            "width": 64,  # the stem's channels
+            "depth": 50,  # of a ResNet: 10, 18, 34, 50, 101 or 152
+            "width": 64,  # the stem's channels; 16, 32, 48 and 64 are OSNet x0.25 to x1.0
+            "form": "plain",  # of an OSNet: plain, ibn or ain
             # Or a .safetensors or .pth file with torchvision's names, or "" for random. At depth 10, imagenet is the
             # first block of each layer of ResNet-18.
             "weights": "imagenet",

@@ -5,7 +5,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 
-from psjax.ops import conv2d
+from psjax.ops import conv2d, depthwise_conv2d
 from psjax.ops.convolutions import int8, patches
 
 SMALL_NORMAL = nn.initializers.normal(0.01)
@@ -26,6 +26,15 @@ class Conv(nn.Module):
             return int8.conv2d(x, *(self.get_variable("params", name) for name in ("kernel", "steps")), self.stride)
         kernel = self.param("kernel", self.kernel_init, (self.size, self.size, x.shape[-1], self.features))
         return conv2d(x, kernel.astype(x.dtype), self.stride)
+
+
+class DepthwiseConv(nn.Module):
+    """A 3x3 convolution of each channel by itself, without bias."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", nn.initializers.he_normal(), (3, 3, 1, x.shape[-1]))
+        return depthwise_conv2d(x, kernel)
 
 
 def dense(features: int, name: str, use_bias: bool = True, init: Any = TORCH_UNIFORM) -> nn.Dense:

@@ -108,7 +108,7 @@ class NormKind:
     Attributes:
         name: bn; rectified (bn times a gate, Eq. 4); ibn (instance norm on half the channels);
             bin (a learned blend of batch and instance norm); sn (switchable norm); prototype (bn in which
-            every class of the layout counts once towards the mean).
+            every class of the layout counts once towards the mean); instance (each sample by itself).
         branches: how many domains have their own parameters and statistics. With more than one, bn is DSBN
             and rectified is RDSBN.
         gate_rows: M of Eq. 5, or 0 for one r per channel.
@@ -234,6 +234,8 @@ class Norm(nn.Module):
             weights = jax.nn.softmax(self.param("switch", nn.initializers.ones, (2, 3)))
             mean, variance = (w[0] * instance[i] + w[1] * layer[i] + w[2] * batch[i] for i, w in enumerate(weights))
             return self._standardise(mean, variance)
+        if self.kind.name == "instance":
+            return self._standardise(*instance)
         if self.kind.name == "ibn":
             batch_share = (jnp.arange(channels) >= channels // 2).astype(jnp.float32)
         elif self.kind.name == "bin":
