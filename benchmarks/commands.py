@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.support.measuring import hardware, seconds
 from input_pipeline.media.images import write_image
 from input_pipeline.media.video import Video
-from psjax.models.detectors.detr_settings import DetectorSettings
+from psjax.models.detectors.settings import DetectorSettings
 from psjax.models.detectors.tiling import canvas_for, scale_to_fill
 
 

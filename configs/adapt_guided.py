@@ -18,6 +18,6 @@ def get_config() -> ConfigDict:
     config.optimiser.learning_rate = 2e-4
     config.adapt.update(guide="ready", epochs=3, epoch_steps=100, teacher_momentum=0.95)
     config.adapt.update(confident=shared.adapt.confident, doubtful=0.5)
-    config.identity.update(shared.identity)
+    config.identity.update(scale=shared.identity.scale, momentum=0.9)
     config.clustering.update(shared.clustering)
     return config

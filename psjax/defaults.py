@@ -6,8 +6,9 @@ from ml_collections import ConfigDict
 
 _TRACKS = {
     "min_height": 24,  # pixels; a smaller person is not learnt from
-    "tracks": 8192,  # the most that a round clusters, chosen anew each time
+    "tracks": 8192,  # the most that a round clusters, chosen anew each time; of crops, four times as many
     "outliers": True,  # tracks in no cluster serve as negatives
+    "minutes": 0.0,  # if not 0, the rounds go on until about so much time has passed, whatever `epochs` is
 }
 
 
@@ -191,7 +192,8 @@ def adapt_reid() -> ConfigDict:
             "soft_id_weight": 0.5,  # MMT's shares of the soft losses
             "soft_triplet_weight": 0.8,
         },
-        "clustering": {"k1": 30, "k2": 6, "eps": 0.6, "min_samples": 4},
+        # Not in the paper: `camera_aware` looks for neighbours within and across cameras apart.
+        "clustering": {"k1": 30, "k2": 6, "eps": 0.6, "min_samples": 4, "camera_aware": False},
     }
     config.update(ConfigDict(sections))
     return config
@@ -220,41 +222,48 @@ def adapt_search() -> ConfigDict:
             "teacher_momentum": 0.999,
             "confident": 0.8,  # a detection with this score, over a frame and its mirror image, becomes a label;
             "doubtful": 0.1,  # from this score up to that one, it is ignored
-            # A run, or ready, whose boxes and tracks take the place of the teacher's. Each camera is then a domain.
+            # A run, or ready, whose boxes and tracks take the place of the teacher's.
             "guide": "",
-            **_TRACKS,  # the first two only with a guide
+            **_TRACKS,  # all but `outliers` only with a guide
         },
         # DBSCAN; or with a `join` below 1, average linkage down to that cosine.
-        "clustering": {"k1": 30, "k2": 6, "eps": 0.6, "min_samples": 4, "join": 1.0},
+        "clustering": {"k1": 30, "k2": 6, "eps": 0.6, "min_samples": 4, "join": 1.0, "camera_aware": False},
     }
     config.update(ConfigDict(sections))
     return config
 
 
 def adapt_cameras() -> ConfigDict:
-    """Re-ID or two-step search for unlabelled footage or crops, with each camera a domain. Sources are optional."""
+    """Re-ID or two-step search for unlabelled footage or crops, learnt within and across cameras. Sources are optional."""
     config = _common("adapt_cameras")
     config.init_from = "ready"  # the network and the crops' size are that run's
+    config.detector = ""  # detr, yolox or an ONNX file, in place of that run's
     config.backbone = ConfigDict({"freeze_stem": True})
     config.data.update(footage_stride=0, jta_stride=10, mot_stride=1)  # 0 takes three frames a second
     config.norm = "rdsbn"  # with sources; or dsbn
     config.gate_rows = 4
     sections: dict[str, Any] = {
         "fusion": {"variant": "weighted_agent", "released": False},  # with sources
-        "batch": {"people": 12, "shots": 4},  # of each source, beside as many crops of one camera
-        "images": {"flip": 0.5, "pad": 5, "erase": 0.5, "colour": 0.2},
-        "optimiser": {"name": "adamw", "learning_rate": 3e-4, "weight_decay": 0.01, "clip_norm": 0.0},
-        "identity": {"scale": 14.0, "momentum": 0.9},  # of the table of cluster means
+        "batch": {"people": 16, "shots": 2},  # proxies of the target, and as many people of each source
+        "images": {"flip": 0.5, "pad": 5, "erase": 0.5, "colour": 0.1},
+        "optimiser": {"name": "adamw", "learning_rate": 3.5e-4, "weight_decay": 0.01, "clip_norm": 0.0},
+        "identity": {
+            "scale": 14.0,  # 1 / temperature
+            "momentum": 0.4,  # of the table of proxies, for each crop
+            "inter_weight": 1.0,  # of the loss toward all proxies of a crop's cluster, beside 1 within its camera
+            "online_weight": 1.0,  # of the loss toward its best proxy in each of three cameras
+        },
         "adapt": {
-            "epochs": 5,  # rounds, each with new clusters; 0 only estimates statistics
-            "epoch_steps": 0,  # 0 is one for every 28 images, from 80 to 400
-            "teacher_momentum": 0.95,
+            "epochs": 12,  # rounds, each with new clusters; 0 trains nothing
+            "epoch_steps": 0,  # 0 is one for every 40 images, from 50 to 1,000
+            "teacher_momentum": 0.99,
             "confident": 0.9,  # a detection with this score is learnt from
             "colour_weight": 0.5,  # of the embedding's colour part, beside 1 for the learned part
             **_TRACKS,
+            "outliers": False,
         },
         # Crops are clustered by DBSCAN. In scenes, average linkage joins tracks down to the cosine `join`.
-        "clustering": {"k1": 15, "k2": 4, "eps": 0.5, "min_samples": 4, "join": 0.15},
+        "clustering": {"k1": 20, "k2": 6, "eps": 0.5, "min_samples": 4, "join": 0.15, "camera_aware": True},
     }
     config.update(ConfigDict(sections))
     return config

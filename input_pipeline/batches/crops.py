@@ -13,7 +13,7 @@ import numpy as np
 
 from input_pipeline.batches import pipeline
 from input_pipeline.batches.prepared import PreparedCrops
-from input_pipeline.batches.sampling import CameraSampler, IdentitySampler, Seed
+from input_pipeline.batches.sampling import IdentitySampler, ProxySampler, Seed
 
 # MMT writes ImageNet's mean into the standardised image; in pixel values that is this colour.
 _ERASED = (152, 142, 127)
@@ -39,7 +39,7 @@ class CropBatches:
     Attributes:
         views: V. Each view is augmented independently.
         same_crops: whether the views show the same crops, or each draws its own.
-        one_camera: the first domain's crops of a batch are all of one camera, and the batch has `cameras` too.
+        of_proxies: the first domain's identities are proxies, each of one camera, and the batch has `cameras` too.
     """
 
     domains: Sequence[PreparedCrops]
@@ -49,13 +49,13 @@ class CropBatches:
     seed: Seed
     views: int = 1
     same_crops: bool = True
-    one_camera: bool = False
+    of_proxies: bool = False
 
     @functools.cached_property
     def _samplers(self) -> list[list[Callable[[int], np.ndarray]]]:
         return [
             [
-                (CameraSampler if self.one_camera and not i else IdentitySampler)(
+                (ProxySampler if self.of_proxies and not i else IdentitySampler)(
                     crops.identities, crops.cameras, self.people, self.shots, (*self.seed, 0, i, draw)
                 )
                 for draw in ([0] * self.views if self.same_crops else range(self.views))
@@ -74,7 +74,7 @@ class CropBatches:
             labels.append(crops.identities[chosen])
             cameras.append(crops.cameras[chosen])
         settings = self._settings(len(images), np.random.default_rng((*self.seed, 1, step)))
-        arrays = {"labels": labels} | ({"cameras": cameras} if self.one_camera else {})
+        arrays = {"labels": labels} | ({"cameras": cameras} if self.of_proxies else {})
         return pipeline.Plan(images, settings, {name: np.concatenate(a).astype(np.int32) for name, a in arrays.items()})
 
     def _settings(self, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -37,9 +37,7 @@ class IdentitySampler:
     """
 
     def __init__(self, identities: np.ndarray, cameras: np.ndarray, people: int, shots: int, seed: Seed) -> None:
-        order = np.flatnonzero(identities != UNLABELLED)
-        order = order[np.argsort(identities[order], kind="stable")]
-        self._crops_of = np.split(order, np.flatnonzero(np.diff(identities[order])) + 1)
+        self._crops_of = _crops_by_identity(identities)
         self._cameras, self._shots, self._seed = cameras, shots, seed
         self._people = EpochSampler(np.zeros(len(self._crops_of)).tolist(), people, (*seed, 0))
 
@@ -55,16 +53,27 @@ class IdentitySampler:
         return np.array(batch)
 
 
-class CameraSampler:
-    """`people` x `shots` labelled crops of one camera a batch, every crop as often as any other.
+class ProxySampler:
+    """`people` groups a batch, with `shots` consecutive crops of each; unlabelled crops sit out.
 
-    So a batch has its camera's usual statistics, and the many small clusters of half-hidden people do not crowd out
-    the large ones.
+    A group's chance grows with the square root of its size. So the many small groups of half-hidden people do not
+    crowd out the large ones, and someone who is always in view does not crowd out the rest.
     """
 
     def __init__(self, identities: np.ndarray, cameras: np.ndarray, people: int, shots: int, seed: Seed) -> None:
-        self._labelled = np.flatnonzero(identities != UNLABELLED)
-        self._places = EpochSampler(cameras[self._labelled].tolist(), people * shots, seed)
+        self._crops_of = _crops_by_identity(identities)
+        roots = np.sqrt([len(crops) for crops in self._crops_of])
+        self._chances = roots / roots.sum()
+        self._people, self._shots, self._seed = people, shots, seed
 
     def __call__(self, step: int) -> np.ndarray:
-        return self._labelled[self._places(step)]
+        rng = np.random.default_rng((*self._seed, step))
+        count = len(self._crops_of)
+        groups = rng.choice(count, self._people, replace=count < 4 * self._people, p=self._chances)
+        return np.concatenate([np.resize(rng.permutation(self._crops_of[group]), self._shots) for group in groups])
+
+
+def _crops_by_identity(identities: np.ndarray) -> list[np.ndarray]:
+    order = np.flatnonzero(identities != UNLABELLED)
+    order = order[np.argsort(identities[order], kind="stable")]
+    return np.split(order, np.flatnonzero(np.diff(identities[order])) + 1)

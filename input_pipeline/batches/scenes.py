@@ -55,10 +55,7 @@ class _View(NamedTuple):
 
 
 class SceneBatches:
-    """Batches of `per_pool` scenes from each pool, one pool after the other.
-
-    With `one_sequence`, those of the first pool are all of one sequence.
-    """
+    """Batches of `per_pool` scenes from each pool, one pool after the other."""
 
     def __init__(
         self,
@@ -67,14 +64,10 @@ class SceneBatches:
         augmentation: SceneAugmentation,
         seed: int,
         min_slots: int = 1,
-        one_sequence: bool = False,
     ) -> None:
         self._pools, self._augmentation, self._seed = pools, augmentation, seed
         self._samplers = [
-            EpochSampler(
-                [_is_portrait(s) + 2 * s.sequence * (one_sequence and not i) for s in pool], per_pool, (seed, 0, i)
-            )
-            for i, pool in enumerate(pools)
+            EpochSampler([_is_portrait(s) for s in pool], per_pool, (seed, 0, i)) for i, pool in enumerate(pools)
         ]
         scenes = [scene for pool in pools for scene in pool]
         self._slots = _round_up(max(min_slots, *(len(s.boxes) + len(s.ignored) for s in scenes)), _SLOT_MULTIPLE)

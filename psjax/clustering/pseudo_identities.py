@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import cosine_distances
 from sklearn.neighbors import sort_graph_by_row_values
 
 from input_pipeline.common.arrays import unit_rows
-from psjax.clustering import k_reciprocal
+from psjax.clustering import camera_aware, k_reciprocal
 
 OUTLIER = -1
 _NEVER = 1e12
@@ -24,6 +24,7 @@ def pseudo_labels(
     eps: float = 0.6,
     min_samples: int = 4,
     frames: np.ndarray | sparse.csr_array | None = None,
+    cameras: np.ndarray | None = None,
 ) -> np.ndarray:
     """Labels [N] by DBSCAN on the k-reciprocal Jaccard distance: from 0, and -1 for outliers.
 
@@ -35,13 +36,14 @@ def pseudo_labels(
         min_samples: the neighbours, itself included, that make a feature the core of a cluster.
         frames: [N], where each was seen. Two features of one frame never share a label. For the features of tracks,
             a sparse [N, F] of ones; a track then counts towards `min_samples` once for each of its frames.
+        cameras: [N], for the camera-aware distance.
     """
     features = _checked(features)
     if not 0 < eps < 1 or min(k1, k2, min_samples) < 1:
         raise ValueError(f"pseudo_labels needs 0 < eps < 1 and positive counts, got {eps=} {k1=} {k2=} {min_samples=}")
     if not len(features):
         return np.zeros(0, np.int64)
-    graph = sparse.vstack([_within(block, eps) for block in jaccard_distances(features, k1, k2)], "csr")
+    graph = sparse.vstack([_within(block, eps) for block in jaccard_distances(features, k1, k2, cameras)], "csr")
     graph = sort_graph_by_row_values(graph, warn_when_not_sorted=False)
     labels = DBSCAN(eps, min_samples=min_samples, metric="precomputed").fit_predict(graph)
     if frames is None:
@@ -65,13 +67,18 @@ def linkage_labels(
     return without_small(_linked(features, seen, join), min_samples, np.diff(seen.indptr))
 
 
-def jaccard_distances(features: np.ndarray, k1: int, k2: int) -> Iterator[sparse.csr_array]:
-    """Row blocks of the distance in SpCL's form. What is not stored is 1."""
+def jaccard_distances(
+    features: np.ndarray, k1: int, k2: int, cameras: np.ndarray | None = None
+) -> Iterator[sparse.csr_array]:
+    """Row blocks of the distance in SpCL's form or, with several `cameras`, the camera-aware one. What is not stored is 1."""
     lengths = np.sqrt(np.einsum("nd,nd->n", features, features))
     if not np.allclose(lengths, 1, atol=1e-4):
         features = features / np.maximum(lengths, 1e-12)[:, None]
-    neighbours, _ = k_reciprocal.nearest_neighbours(features, k1)
-    encodings = k_reciprocal.encode(features, neighbours, round(k1 / 2) + 1, k2)
+    if cameras is not None and np.ptp(cameras) > 0:
+        encodings = camera_aware.encode(features, cameras, k1, k2)
+    else:
+        neighbours, _ = k_reciprocal.nearest_neighbours(features, k1)
+        encodings = k_reciprocal.encode(features, neighbours, round(k1 / 2) + 1, k2)
     return k_reciprocal.jaccard_blocks(encodings, encodings)
 
 

@@ -9,13 +9,16 @@ import numpy as np
 
 from input_pipeline.common.arrays import unit_rows
 from input_pipeline.common.boxes import iou
+from psjax.clustering.corrections import PRIOR_PEOPLE, Correction, Part
 
 PATIENCE = 1.0  # seconds for which someone may be hidden
+NO_LINK = -1
 
 _MIN_IOU = 0.15
 _MIN_WIDTH = 0.75  # of a box's height, for that IoU: a walker may cover their own width between two frames
 _MIN_COSINE, _MIN_COSINE_AFTER_HIDING = 0.2, 0.45
 _MIN_LEAD = 0.1  # of a link's merit over that of any rival
+_CLEAR_IOU, _CLEAR_LEAD = 0.5, 0.3  # for a link by the boxes alone
 
 
 @dataclasses.dataclass
@@ -33,48 +36,84 @@ class Tracker:
         count: the number of tracks so far.
     """
 
-    def __init__(self, patience: float = PATIENCE) -> None:
-        self.count, self._patience, self._last_seconds = 0, patience, -np.inf
-        self._open: list[_Track] = []
+    def __init__(self, patience: float = PATIENCE, parts: tuple[Part, ...] | None = None) -> None:
+        """With their `parts`, the embeddings are taken as raw, and are centred on the people seen so far."""
+        self.count = 0
+        self._patience = patience
+        self._parts = parts
+        self._first_embeddings: np.ndarray | float = 0.0  # the sum of each track's
+        self._just_seen: list[_Track] = []  # in the order of the last frame's detections
+        self._hidden: list[_Track] = []
 
     def cut(self) -> None:
         """Ends every track, as at a gap in the recording."""
-        self._open = []
+        self._just_seen = []
+        self._hidden = []
 
-    def follow(self, seconds: float, boxes: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
-        """The track [N] of each of a frame's detections. Those just seen have the first pick, then the hidden."""
-        self._open = [track for track in self._open if seconds - track.seconds <= self._patience + 1e-3]
-        just_seen = [track for track in self._open if track.seconds == self._last_seconds]
-        hidden = [track for track in self._open if track.seconds != self._last_seconds]
-        linked: dict[int, _Track] = {}
+    def follow(
+        self, seconds: float, boxes: np.ndarray, embeddings: np.ndarray, earlier: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The track [N] of each of a frame's detections. Those just seen have the first pick, then the hidden.
+
+        Args:
+            earlier: [N], the detection of the last frame that each is known to go on from, or NO_LINK.
+        """
+        known = [] if earlier is None else earlier.tolist()
+        linked = {i: self._just_seen[place] for i, place in enumerate(known) if place != NO_LINK}
+        # However seldom frames come, someone in the last one was not hidden.
+        just_seen = [track for place, track in enumerate(self._just_seen) if place not in known]
+        hidden = [track for track in self._hidden if seconds - track.seconds <= self._patience + 1e-3]
         for tracks, min_cosine in ((just_seen, _MIN_COSINE), (hidden, _MIN_COSINE_AFTER_HIDING)):
             free = [i for i in range(len(boxes)) if i not in linked]
-            linked |= {free[i]: tracks[t] for t, i in _links(tracks, boxes[free], embeddings[free], min_cosine)}
+            if tracks and free:
+                cosines = self._cosines(np.stack([track.appearance for track in tracks]), embeddings[free])
+                linked |= {free[i]: tracks[t] for t, i in _links(tracks, boxes[free], cosines, min_cosine)}
+
         for i, (box, embedding) in enumerate(zip(boxes, embeddings, strict=True)):
             if track := linked.get(i):
-                track.seconds, track.box, track.appearance = seconds, box, unit_rows(track.appearance + embedding)
+                track.seconds = seconds
+                track.box = box
+                if not known or known[i] == NO_LINK:  # else the embedding is not new
+                    track.appearance = unit_rows(track.appearance + embedding)
             else:
                 linked[i] = _Track(self.count, seconds, box, embedding)
-                self._open.append(linked[i])
+                self._first_embeddings = self._first_embeddings + embedding
                 self.count += 1
-        self._last_seconds = seconds
-        return np.array([linked[i].number for i in range(len(boxes))], np.int32)
+        self._just_seen = [linked[i] for i in range(len(boxes))]
+        numbers = [track.number for track in self._just_seen]
+        self._hidden = [track for track in (*hidden, *just_seen) if track.number not in numbers]
+        return np.array(numbers, np.int32)
+
+    def _cosines(self, appearances: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
+        if self._parts is None:
+            return appearances @ embeddings.T
+        centred = Correction(self._first_embeddings / (self.count + PRIOR_PEOPLE), 1, self._parts)
+        return centred(appearances) @ centred(embeddings).T
 
 
-def _links(tracks: list[_Track], boxes: np.ndarray, embeddings: np.ndarray, min_cosine: float) -> list[tuple[int, int]]:
-    """The pairs of the best assignment that are near, alike and without a close rival."""
-    if not tracks or not len(boxes):
-        return []
-    cosines = np.stack([track.appearance for track in tracks]) @ embeddings.T
+def clear_links(before: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """[N]: the box of the frame before that each box surely goes on from, by overlap alone, or NO_LINK."""
+    if not len(before) or not len(boxes):
+        return np.full(len(boxes), NO_LINK)
+    overlaps = iou(_widened(boxes)[:, None], _widened(before))
+    nearest, leads = _best_with_lead(overlaps)
+    return np.where((overlaps.max(1) >= _CLEAR_IOU) & (leads >= _CLEAR_LEAD), nearest, NO_LINK)
+
+
+def _links(tracks: list[_Track], boxes: np.ndarray, cosines: np.ndarray, min_cosine: float) -> list[tuple[int, int]]:
+    """The pairs that are near and alike, and clearly better than any rival of either."""
     overlaps = iou(_widened(np.stack([track.box for track in tracks]))[:, None], _widened(boxes))
     merits = np.where((overlaps >= _MIN_IOU) & (cosines >= min_cosine), cosines + overlaps / 2, 0)
-    from scipy.optimize import linear_sum_assignment  # slow to import, and a search reads stored tracks
+    best, leads = _best_with_lead(merits)
+    return [(row, int(best[row])) for row in np.flatnonzero(leads >= _MIN_LEAD).tolist()]
 
-    rows, columns = linear_sum_assignment(merits, maximize=True)
-    chosen = merits[rows, columns]
-    merits[rows, columns] = 0
-    clear = chosen >= np.maximum(merits.max(1)[rows], merits.max(0)[columns]) + _MIN_LEAD
-    return list(zip(rows[clear].tolist(), columns[clear].tolist(), strict=True))
+
+def _best_with_lead(merits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For merits [R, C] from 0: each row's best column, and its lead over all else in that row and that column."""
+    best = merits.argmax(1)
+    rivals_in_row = np.where(np.arange(merits.shape[1]) == best[:, None], 0, merits).max(1)
+    rivals_in_column = np.where(np.eye(len(merits), dtype=bool), 0, merits[:, best]).max(0)
+    return best, merits.max(1) - np.maximum(rivals_in_row, rivals_in_column)
 
 
 def _widened(boxes: np.ndarray) -> np.ndarray:

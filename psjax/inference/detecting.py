@@ -27,13 +27,15 @@ def detect(
     at: str | float | None = None,
     draw: PathLike | None = None,
     stride: int | None = None,
+    detector: PathLike | None = None,
 ) -> list[Found]:
     """Everyone in an image, in a video's frame at a time, or in all its frames that indexing would take.
 
     Args:
-        run: a run, "ready", an index for its model, or a model.
+        run: a run, "ready", "fast", an index for its model, or a model.
         draw: a picture to write, or an .mp4 for a whole video.
         stride: of a whole video, take every n-th frame.
+        detector: detr, yolox or an ONNX file, in place of the run's own.
     """
     path = Path(source).expanduser()
     out = None if draw is None else Path(draw).expanduser()
@@ -45,9 +47,9 @@ def detect(
             raise InputError(f"{path} is a video. Choose a moment with --at, or draw all of it into an .mp4.")
         check_output(out, VIDEO if is_whole_video else PICTURE)
     if is_whole_video:
-        return _detect_in_video(Video(path), stride or 0, _scene_model(run), out)
+        return _detect_in_video(Video(path), stride or 0, _scene_model(run, detector), out)
     seconds, image = picture_of(path, at)
-    found = people_in(_scene_model(run), image, seconds)
+    found = people_in(_scene_model(run, detector), image, seconds)
     if out:
         draw_picture(out, image, found)
     return found
@@ -57,7 +59,7 @@ def _detect_in_video(video: Video, stride: int, model: "Model", out: Path | None
     frames, to_search = itertools.tee(prefetched(video.sampled(stride)))
     results = zip(frames, model.detect_all(frame.image for frame in to_search), strict=True)
     found = []
-    with drawn_video(out) if out else contextlib.nullcontext() as add_frame:
+    with drawn_video(out, model.parts if model.per_camera else None) if out else contextlib.nullcontext() as add_frame:
         for frame, detections in progress(results, "Detecting", video.expected_samples(stride), unit="frame"):
             found += numbered(detections, frame.seconds)
             if add_frame:
@@ -67,7 +69,7 @@ def _detect_in_video(video: Video, stride: int, model: "Model", out: Path | None
     return found
 
 
-def _scene_model(run: "PathLike | Model") -> "Model":
+def _scene_model(run: "PathLike | Model", detector: PathLike | None) -> "Model":
     """JAX is imported only here, once the input has been checked."""
     from psjax.index.model_copy import model_of_index
     from psjax.models.loading import load
@@ -75,7 +77,7 @@ def _scene_model(run: "PathLike | Model") -> "Model":
     from psjax.models.ready import for_scenes
 
     if isinstance(run, Model):
-        return for_scenes(run)
+        return for_scenes(run, detector)
     folder = Path(run).expanduser()
     is_index = (folder / "index.json").is_file()
-    return for_scenes(model_of_index(folder) if is_index else load(run))
+    return for_scenes(model_of_index(folder), detector) if is_index else for_scenes(load(run, detector=detector))

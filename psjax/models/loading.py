@@ -7,7 +7,7 @@ from typing import Any
 
 from input_pipeline.common.errors import InputError
 from psjax.models.model import Model
-from psjax.models.ready import for_scenes, is_ready, ready_embedder
+from psjax.models.ready import DetectorChoice, for_scenes, is_ready, ready_model
 from psjax.models.reid import ReidModel
 from psjax.models.search import SearchModel
 from psjax.models.two_step import TwoStepModel
@@ -22,31 +22,34 @@ from psjax.runtime.precision import inference_dtype, training_dtype
 MODELS: dict[str, type[Model]] = {model.kind: model for model in (SearchModel, ReidModel, TwoStepModel)}
 
 
-def load(run: str | os.PathLike[str], dtype: str = "auto", step: int | None = None) -> Model:
+def load(
+    run: str | os.PathLike[str], dtype: str = "auto", step: int | None = None, detector: DetectorChoice = None
+) -> Model:
     """The model of a run's newest checkpoint. It needs the run's folder and nothing else.
 
     Args:
-        run: a training's workdir, or "ready" for the model of public weights.
+        run: a training's workdir, or "ready" or "fast" for a model of public weights.
         dtype: of the convolutions: float32, bfloat16, int8, or auto for the fastest on this machine.
         step: an earlier checkpoint that the run has kept.
+        detector: detr, yolox or an ONNX file, to find people with in place of the run's own detector.
     """
     compiling.use_compilation_cache()
     if is_ready(run):
         if step is not None:
-            raise InputError("ready has no checkpoints to choose from. Leave out the step.")
-        return for_scenes(ready_embedder(inference_dtype(dtype)))
+            raise InputError(f"{run} has no checkpoints to choose from. Leave out the step.")
+        return ready_model(os.fspath(run), inference_dtype(dtype), detector)
     settings = flattened(read_config(folder := Path(run).expanduser()))
     checkpoint = checkpoints.restore(folder, "model", step=step)
     model = model_of(checkpoint, folder)
     model = model.in_dtype(inference_dtype(dtype, model.suits_int8))
     if checkpoint.info.get("stage") == "adapt" and not settings.get("adapt.with_sources", True):
-        return dataclasses.replace(model, sources=[])  # 0.3 and earlier stored their idle branches
-    return model
+        model = dataclasses.replace(model, sources=[])  # 0.3 and earlier stored their idle branches
+    return for_scenes(model, detector) if detector else model
 
 
-def load_as_trained(run: str | os.PathLike[str], step: int | None = None) -> Model:
+def load_as_trained(run: str | os.PathLike[str], step: int | None = None, detector: DetectorChoice = None) -> Model:
     """In the type in which its training scored it."""
-    return load(run, training_dtype(settings_of(run).get("dtype", "auto")), step)
+    return load(run, training_dtype(settings_of(run).get("dtype", "auto")), step, detector)
 
 
 def model_of(checkpoint: checkpoints.Checkpoint, run: Path, **running: Any) -> Model:
@@ -71,7 +74,7 @@ def kind_of(run: str | os.PathLike[str]) -> str:
 
 
 def settings_of(run: str | os.PathLike[str]) -> dict[str, Any]:
-    """The config that a run was trained with; `ready` has none."""
+    """The config that a run was trained with; `ready` and `fast` have none."""
     return {} if is_ready(run) else read_config(Path(run).expanduser())
 
 

@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from input_pipeline.common.boxes import clip_boxes
 from input_pipeline.common.errors import InputError
 from input_pipeline.media.images import as_rgb, read_image
-from psjax.models.statistics import Measurement
+from psjax.clustering.corrections import Part
 from psjax.networks.conversion import Variables
 from psjax.networks.editing import with_backbone_fields
 from psjax.networks.rounding import for_inference
@@ -41,6 +41,13 @@ class Detections:
         return len(self.scores)
 
 
+class Measurement(NamedTuple):
+    """What a camera's footage has shown."""
+
+    statistics: Variables  # for `Model.with_statistics`; none if it showed nobody
+    people: int  # roughly how many: the tracks that move
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model(abc.ABC):
     """A network, its variables and its preprocessing. An image is a path, or an RGB, RGBA or grey array of any size.
@@ -48,7 +55,7 @@ class Model(abc.ABC):
     Attributes:
         preprocessing: how images are sized for the network.
         sources: the datasets with norm branches 1, 2, ...; branch 0 serves the target and all else.
-        per_camera: whether scoring and indexing give each camera statistics of its own, by `measure`.
+        per_camera: whether scoring and indexing correct the embeddings for each camera.
     """
 
     kind: ClassVar[str]  # its name in a checkpoint
@@ -79,6 +86,11 @@ class Model(abc.ABC):
         return self.embedding_size
 
     @property
+    def parts(self) -> tuple[Part, ...]:
+        """Of an embedding, as a camera's correction treats them."""
+        return (Part(self.embedding_size),)
+
+    @property
     def dtype(self) -> str:
         """Of the convolutions."""
         return self.network.backbone.dtype
@@ -98,11 +110,14 @@ class Model(abc.ABC):
     def embed(self, image: ImageLike, boxes: Any = None, branch: int = 0) -> np.ndarray:
         """Unit vectors [N, E] of the boxes [N, 4] in a scene. Without boxes, the image is one tight crop."""
 
-    @abc.abstractmethod
     def measure(self, images: Iterable[np.ndarray]) -> Measurement:
-        """A camera's statistics from its images in order, of which it reads as many as it needs."""
+        """A camera's correction, from all of these images of it."""
+        from psjax.models.cameras import measure  # which builds on every kind of model
+
+        return measure(self, images)
 
     def with_statistics(self, statistics: Variables) -> Self:
+        """The model that corrects its embeddings with those of a `Measurement`."""
         return dataclasses.replace(self, variables=self.variables | statistics) if statistics else self
 
     def in_dtype(self, dtype: str) -> Self:

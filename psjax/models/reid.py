@@ -12,15 +12,14 @@ import numpy as np
 
 from input_pipeline.common.parallel import prefetched
 from input_pipeline.media.images import cut_out, resize_crop
+from psjax.clustering.corrections import Part
+from psjax.models.centre import corrected
 from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as_image, checked_boxes
-from psjax.models.statistics import Measurement, measured_statistics
 from psjax.networks.norms import Layout
 from psjax.networks.reid.network import ReidNetwork
 from psjax.ops import unit_vectors
 from psjax.runtime import compiling
 
-MEASURED_CROPS = 256  # of a camera, for its statistics
-_MEASURED_AT_ONCE = 64
 _CPU_PIXELS_AT_ONCE = 1 << 18
 
 
@@ -48,6 +47,10 @@ class ReidModel(Model):
         return self.variables["params"]["neck"]["scale"].shape[1]
 
     @property
+    def parts(self) -> tuple[Part, ...]:
+        return _parts(self.network, self.learned_size)
+
+    @property
     def batch_sizes(self) -> list[int]:
         """Those that are compiled. A CPU is fastest on a batch whose maps fit in its caches."""
         most = max(_CPU_PIXELS_AT_ONCE // math.prod(self.crop_size), 1) if jax.default_backend() == "cpu" else math.inf
@@ -55,15 +58,6 @@ class ReidModel(Model):
 
     def for_crops(self) -> "ReidModel":
         return self
-
-    def measure(self, images: Iterable[np.ndarray]) -> Measurement:
-        crops = [resize_crop(image, self.crop_size) for image in itertools.islice(images, MEASURED_CROPS)]
-        if not crops:
-            return Measurement({}, 0)
-        shape = -(-len(crops) // _MEASURED_AT_ONCE), _MEASURED_AT_ONCE
-        mixed = np.resize(np.random.default_rng(0).permutation(len(crops)), shape)  # neighbours are often one person
-        batches = ((np.stack([crops[i] for i in batch]), None) for batch in mixed)
-        return Measurement(measured_statistics(self.network, self.variables, batches, 1, "__call__"), len(crops))
 
     def detect_all(
         self, images: Iterable[ImageLike], threshold: float = SCORE_THRESHOLD, branch: int = 0
@@ -111,7 +105,14 @@ def embed_crops(network: ReidNetwork, branch: int, variables: Any, crops: jax.Ar
     """The unit vectors of each head, with the colour part if there is one."""
     outputs: Any = network.apply(variables, crops, Layout(domains=(branch,)))
     heads = [unit_vectors(head) for head in outputs.heads]
+    parts = _parts(network, heads[0].shape[-1])
+    if network.colour is not None:
+        colour = network.colour.weight * unit_vectors(outputs.colour)
+        heads = [unit_vectors(jnp.concatenate([head, colour], -1)) for head in heads]
+    return [corrected(head, variables, parts) for head in heads]
+
+
+def _parts(network: ReidNetwork, learned_size: int) -> tuple[Part, ...]:
     if network.colour is None:
-        return heads
-    colour = network.colour.weight * unit_vectors(outputs.colour)
-    return [unit_vectors(jnp.concatenate([head, colour], -1)) for head in heads]
+        return (Part(learned_size),)
+    return Part(learned_size), Part(network.colour.features, network.colour.weight, is_scaled=False)

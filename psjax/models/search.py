@@ -1,6 +1,5 @@
 """A trained person search model."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -13,16 +12,13 @@ from jax import export
 from input_pipeline.common.arrays import unit_rows
 from input_pipeline.common.boxes import clip_boxes
 from input_pipeline.media.images import resize_crop, resize_scene, scene_size
-from psjax.models.centre import centred, with_centre
+from psjax.models.centre import centred
 from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as_image, checked_boxes
-from psjax.models.statistics import Measurement, arrivals, measured_statistics
-from psjax.networks.conversion import Variables, network_variables
 from psjax.networks.norms import Layout
 from psjax.networks.search.network import PaddedDetections, SearchNetwork
 from psjax.runtime import compiling
 
 _BOXES_AT_ONCE = 16
-_MEASURED_FRAMES = 32  # of a camera, for its statistics
 # An embedding depends on the person's size in the frame, which a crop does not tell: these are averaged.
 _CROP_HEIGHTS = (1 / 6, 1 / 3, 2 / 3)
 
@@ -79,22 +75,6 @@ class SearchModel(Model):
             return unit_rows(total)
         fitted = self._fit(image)
         return self._embed(fitted, checked_boxes(boxes, image) * fitted.scale, branch)
-
-    def measure(self, images: Iterable[np.ndarray]) -> Measurement:
-        """The trunk's statistics, and the centre of the people who are then found."""
-        frames = list(itertools.islice(images, _MEASURED_FRAMES))
-        statistics = self.trunk_statistics(frames)
-        plain = dataclasses.replace(self, variables=network_variables(self.variables) | statistics)
-        found = list(plain.detect_all(frames))
-        if sum(map(len, found)) < 2:
-            return Measurement({}, 0)
-        statistics = with_centre(statistics, np.concatenate([each.embeddings for each in found]))
-        return Measurement(statistics, arrivals([len(each) for each in found]))
-
-    def trunk_statistics(self, frames: Iterable[np.ndarray]) -> Variables:
-        """The head's depend on where people are, so only training changes those."""
-        batches = ((fitted.canvas[None], fitted.size[None]) for fitted in map(self._fit, frames))
-        return measured_statistics(self.network, self.variables, batches, 1, "features")
 
     def _detect(self, images: jax.Array, sizes: jax.Array, threshold: float, branch: int) -> PaddedDetections:
         """A cascade's later stages take only the few boxes that reach the threshold, padded to a power of two."""

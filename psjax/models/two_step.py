@@ -11,11 +11,8 @@ from input_pipeline.media.images import cut_out, resize_crop
 from psjax.models.detectors.catalogue import DETECTORS
 from psjax.models.detectors.interface import Detector
 from psjax.models.model import SCORE_THRESHOLD, Detections, ImageLike, Model, as_image
-from psjax.models.reid import MEASURED_CROPS, ReidModel
-from psjax.models.statistics import Measurement, arrivals
+from psjax.models.reid import ReidModel
 from psjax.networks.conversion import Variables
-
-_SURELY_A_PERSON = 0.8
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -58,15 +55,6 @@ class TwoStepModel(ReidModel):
             parts = np.split(embeddings, np.cumsum([len(boxes) for boxes, _, _ in frames])[:-1])
             for (boxes, scores, _), part in zip(frames, parts, strict=True):
                 yield Detections(boxes, scores, part, np.ones(len(scores), np.float32))
-
-    def measure(self, images: Iterable[np.ndarray]) -> Measurement:
-        crops, counts = [], []
-        for _, _, own in self._people(images, _SURELY_A_PERSON):
-            crops += own
-            counts.append(len(own))
-            if len(crops) >= MEASURED_CROPS:
-                break
-        return Measurement(super().measure(crops).statistics, arrivals(counts))
 
     def _people(
         self, images: Iterable[ImageLike], threshold: float

@@ -62,9 +62,9 @@ class IdentityLoss:
             tables |= {"queue": np.zeros((self.queue_size, features), np.float32), "queue_head": np.zeros((), np.int32)}
         return tables
 
-    def with_rows(self, tables: Variables, first: int, rows: np.ndarray) -> Variables:
+    def with_rows(self, tables: Variables, first: int, rows: np.ndarray, room: int = 0) -> Variables:
         """Replaces the identities from `first` on. A table that is outgrown doubles, so a step seldom recompiles."""
-        room = len(tables["identities"]) - first
+        room = max(len(tables["identities"]) - first, room)
         room = room if len(rows) <= room else 2 * len(rows)
         padded = np.pad(rows.astype(np.float32), ((0, room - len(rows)), (0, 0)))
         return tables | {"identities": np.concatenate([tables["identities"][:first], padded])}

@@ -36,6 +36,7 @@ class Schedule:
     warmup_steps: float = 0
     warmup_from: float = 0
     milestones: tuple[float, ...] = ()
+    minutes: float = 0  # if not 0, the clock ends the stage, and not `steps`
 
     @classmethod
     def from_epochs(cls, section: Any, epoch_steps: int, steps: int = 0) -> "Schedule":
@@ -47,6 +48,7 @@ class Schedule:
             section.get("warmup_epochs", 0) * unit,
             section.get("warmup_from", 0),
             tuple(epoch * unit for epoch in section.get("milestones", ())),
+            section.get("minutes", 0),
         )
 
     def factor(self, step: jax.Array) -> jax.Array:
@@ -72,6 +74,9 @@ class ClusterSummary(NamedTuple):
 
 
 class Review(NamedTuple):
+    model: Model  # the result: the trained model, or one between it and the start
+    share: float  # of the trained weights in it
+    people: int  # about how many were learnt from
     before: np.ndarray  # the steadiness of each held-out track
     after: np.ndarray
     counts: dict[str, int]
@@ -122,8 +127,12 @@ class Stage(abc.ABC):
         return learner, {}
 
     def review(self, learner: Learner, labels: Labels) -> Review | None:
-        """How it went, by a measure that needs no labels."""
+        """The model to keep, and how it went by a measure that needs no labels. The run then keeps nothing else."""
         return None
+
+    def has_labels(self, labels: Labels) -> bool:
+        """Whether these are enough to go on in the middle of an epoch."""
+        return True
 
     def relabel(self, learner: Learner, labels: Labels, epoch: int) -> Relabelling:
         raise NotImplementedError(f"{self.name} has no pseudo-labels")

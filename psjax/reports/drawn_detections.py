@@ -12,6 +12,7 @@ from input_pipeline.media.drawing import draw_tag, with_tags
 from input_pipeline.media.encoding import video_writer
 from input_pipeline.media.images import write_picture
 from input_pipeline.media.times import clock
+from psjax.clustering.corrections import Part
 from psjax.clustering.tracks import Tracker
 from psjax.models.numbering import Found, left_to_right, numbered
 
@@ -24,9 +25,15 @@ def draw_picture(path: Path, image: np.ndarray, people: Sequence[Found]) -> None
 
 
 @contextlib.contextmanager
-def drawn_video(path: Path) -> Iterator[Callable[[float, np.ndarray, "Detections"], None]]:
-    """Gives a function that adds a frame. Numbers start again in each frame, and a colour follows someone's track."""
-    tracker = Tracker()
+def drawn_video(
+    path: Path, parts: tuple[Part, ...] | None
+) -> Iterator[Callable[[float, np.ndarray, "Detections"], None]]:
+    """Gives a function that adds a frame. Numbers start again in each frame, and a colour follows someone's track.
+
+    Args:
+        parts: of the embeddings, if they are raw.
+    """
+    tracker = Tracker(parts=parts)
     with output_file(path, VIDEO) as file, video_writer(file, VIDEO.stamp) as write_frame:
 
         def add(seconds: float, image: np.ndarray, detections: "Detections") -> None:

@@ -25,6 +25,8 @@ from psjax.runs import migrations
 
 FORMAT_VERSION = 2
 
+_REPLACING = "replacing"
+
 log = logging.getLogger(__name__)
 
 
@@ -111,6 +113,28 @@ class Writer:
 def save(run: Path, checkpoint: Checkpoint) -> None:
     with contextlib.closing(Writer(run)) as writer:
         writer.save(checkpoint)
+
+
+def replace(run: Path, checkpoint: Checkpoint) -> None:
+    """Saves in place of the run's checkpoint of the same step."""
+    folder = run / "checkpoints"
+    beside = folder / _REPLACING
+    shutil.rmtree(beside, ignore_errors=True)
+    save(beside, checkpoint)
+    step = str(checkpoint.step)
+    with contextlib.suppress(FileNotFoundError):
+        (folder / step).rename(beside / "replaced")
+    (beside / "checkpoints" / step).rename(folder / step)
+    shutil.rmtree(beside)
+
+
+def drop_training_state(run: Path, keep_models: bool) -> None:
+    """Of all checkpoints but the newest, damaged ones too. With `keep_models`, the whole ones keep their models."""
+    newest = str(steps(run)[-1])
+    for folder in (run / "checkpoints").iterdir():
+        if folder.name != newest:
+            is_kept = keep_models and folder.name.isdecimal()
+            shutil.rmtree(folder / "state" if is_kept else folder, ignore_errors=True)
 
 
 def checksum(tree: Any) -> str:

@@ -28,7 +28,7 @@ REPORTING = (
     *("checkpoint_every", "keep_checkpoints", "log_every", "score_every", "score_start", "remat"),
     *("data.eval", "data.render"),
 )
-_MAY_CHANGE = ("steps", "schedule.epochs", "adapt.epochs", *REPORTING)
+_MAY_CHANGE = ("steps", "schedule.epochs", "adapt.epochs", "adapt.minutes", *REPORTING)
 _ADVISED = "stopped_asking_for"  # in config.json, until training goes on
 
 

@@ -37,6 +37,10 @@ class Monitor:
         self._window: list[dict[str, float]] = []
         self.restart_clock()
 
+    def expect(self, steps: int) -> None:
+        """The stage's length has changed."""
+        self._steps = self._bar.total = steps
+
     def restart_clock(self) -> None:
         self._last_time = time.perf_counter()
 

@@ -12,7 +12,7 @@ from input_pipeline.common.errors import InputError
 from psjax.models.detectors import tiling
 from psjax.models.detectors.cache import DetectionCache
 from psjax.models.detectors.detr import DetrDetector
-from psjax.models.detectors.detr_settings import DetectorSettings
+from psjax.models.detectors.settings import DetectorSettings
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.detr import Detr
 

@@ -20,7 +20,7 @@ from psjax import InputError, cli
 from psjax.index.store import IndexStore
 from psjax.inference.indexing import build_index
 from psjax.models.detectors.detr import DetrDetector
-from psjax.models.detectors.detr_settings import DetectorSettings
+from psjax.models.detectors.settings import DetectorSettings
 from psjax.models.detectors.tiling import distinct
 from psjax.models.exporting.plans import embedder_plan
 from psjax.models.exporting.to_onnx import files, primitives

@@ -11,7 +11,7 @@ import scipy.special
 
 from input_pipeline.common.errors import InputError
 from psjax.models.detectors.detr import DetrDetector
-from psjax.models.detectors.detr_settings import DetectorSettings
+from psjax.models.detectors.settings import DetectorSettings
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.detr import Detr
 from psjax.networks.weights.detr import detr_variables

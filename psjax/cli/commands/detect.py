@@ -13,10 +13,11 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "People are numbered from left to right in each picture, as `psjax search --person` takes them."
-    parser.add_argument("run", type=Path, metavar="RUN", help="a run, ready, or an index for its model")
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run, ready, fast, or an index for its model")
     parser.add_argument("source", type=Path, metavar="IMAGE_OR_VIDEO")
     parser.add_argument("--at", type=arguments.time, metavar="TIME", help="one moment of the video, such as 0:07")
     parser.add_argument("--draw", type=Path, metavar="FILE", help="save a .png or .jpg, or an .mp4 of a whole video")
+    arguments.add_detector(parser)
     arguments.add_stride(parser)
     arguments.add_json(parser)
 
@@ -27,7 +28,7 @@ def run(options: Namespace) -> None:
     from psjax.cli.text_tables import table
     from psjax.inference.detecting import detect
 
-    found = detect(options.run, options.source, options.at, options.draw, options.stride)
+    found = detect(options.run, options.source, options.at, options.draw, options.stride, options.detector)
     if options.json:
         print(json.dumps([dataclasses.asdict(each) for each in found]))
     elif found:

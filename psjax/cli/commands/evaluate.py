@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         choices=("auto", "float32", "bfloat16", "int8"),
         help="auto is what indexing uses on this machine (default: that of the run's training)",
     )
+    arguments.add_detector(parser)
     add_protocol(parser)
 
 
@@ -36,9 +37,10 @@ def run(options: Namespace) -> None:
     from psjax.evaluation.running import predict
     from psjax.models.loading import load, load_as_trained
 
-    model = (
-        load(options.run, options.dtype, options.step) if options.dtype else load_as_trained(options.run, options.step)
-    )
+    if options.dtype:
+        model = load(options.run, options.dtype, options.step, options.detector)
+    else:
+        model = load_as_trained(options.run, options.step, options.detector)
     if options.source and options.source not in model.sources:
         raise InputError(
             f"{options.run} has no branch for {options.source}. Its sources: {', '.join(model.sources) or 'none'}."

@@ -14,8 +14,8 @@ import numpy as np
 from flax import traverse_util
 from PIL import Image
 
-from psjax.models.detectors.detr_settings import DetectorSettings, Size
 from psjax.models.detectors.interface import Detector
+from psjax.models.detectors.settings import DetectorSettings, Size
 from psjax.models.detectors.tiling import find_people, scale_to_fill
 from psjax.networks.conversion import Variables
 from psjax.networks.detr import Detr

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from input_pipeline.common.boxes import are_parts, area, clip_boxes, iou, nested
-from psjax.models.detectors.detr_settings import DetectorSettings, Size
+from psjax.models.detectors.settings import DetectorSettings, Size
 
 # An image and a canvas -> its people, and the share of the slots that hold an object of any class.
 Pass = Callable[[np.ndarray, Size], tuple[np.ndarray, float]]

@@ -15,7 +15,7 @@ from jax import export
 from input_pipeline.common.errors import InputError
 from input_pipeline.common.outputs import EXPORT, EXPORT_MANUAL, check_output, output_file
 from psjax.models.detectors.detr import DetrDetector
-from psjax.models.detectors.detr_settings import Size
+from psjax.models.detectors.settings import Size
 from psjax.models.exporting.cameras import OF_NO_CAMERA, at_camera, camera_files
 from psjax.models.exporting.plans import Plan, detector_plan, embedder_plan, plan
 from psjax.models.loading import kind_of, load

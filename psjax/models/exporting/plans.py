@@ -13,7 +13,7 @@ from input_pipeline.demo import figures
 from input_pipeline.demo.cameras import STYLES, Camera
 from input_pipeline.media.images import resize_crop, resize_scene, scene_size
 from psjax.models.detectors.detr import DetrDetector, people_in_slots
-from psjax.models.detectors.detr_settings import Size
+from psjax.models.detectors.settings import Size
 from psjax.models.detectors.tiling import canvas_for
 from psjax.models.model import Model
 from psjax.models.reid import ReidModel, embed_crops

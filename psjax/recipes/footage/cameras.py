@@ -1,4 +1,4 @@
-"""Re-ID for unlabelled footage or crops, with each camera a domain. It needs no labelled source, and uses any given."""
+"""Re-ID for unlabelled footage or crops, learnt within and across cameras. It needs no labelled source, and uses any given."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -13,14 +13,11 @@ from input_pipeline.batches.crops import CropAugmentation, CropBatches
 from input_pipeline.batches.pipeline import Batch
 from input_pipeline.batches.prepared import PreparedCrops
 from input_pipeline.batches.stored import EncodedImage
-from input_pipeline.common.arrays import spread
 from input_pipeline.datasets import parse_datasets
 from input_pipeline.records import SceneSet
 from psjax import defaults
 from psjax.models.model import Model
-from psjax.models.ready import for_scenes, is_ready, ready_embedder
-from psjax.models.reid import MEASURED_CROPS
-from psjax.models.statistics import Measurement
+from psjax.models.ready import for_scenes, is_ready, ready_model
 from psjax.networks.conversion import Variables, network_variables
 from psjax.networks.editing import with_backbone_fields
 from psjax.networks.norms import Layout
@@ -32,6 +29,7 @@ from psjax.recipes.config.checks import require, require_divisible
 from psjax.recipes.data import Data
 from psjax.recipes.domains import with_sources
 from psjax.recipes.footage.camera_rounds import CameraRounds
+from psjax.recipes.footage.proxies import NO_PROXY, Proxies, cross_camera_losses
 from psjax.recipes.identity import IdentityLoss
 from psjax.recipes.labelling.people import People
 from psjax.recipes.labelling.rounds import Round, Rounds
@@ -44,6 +42,8 @@ from psjax.recipes.starting_point import converted, earlier_run, running_fields,
 from psjax.runtime.precision import inference_dtype
 
 _VIEWS = 3
+_WARMUP_STEPS = 50
+_TRACKS_PER_ROW = 3  # the table has room for so many proxies from the start, as growing it compiles the step again
 _SOURCE_SHOTS = 2  # crops of each source identity that its first table row is made from
 
 
@@ -56,7 +56,7 @@ class AdaptCameras(Recipe):
 
     def check(self, config: ConfigDict, devices: int) -> None:
         targets = parse_datasets(config.data.target)
-        require(config.init_from, "init_from must name ready, or the re-ID or two-step run to adapt")
+        require(config.init_from, "init_from must name ready, fast, or the re-ID or two-step run to adapt")
         require(targets, "data.target must name the footage or crops to adapt to, as in footage:my_cameras/")
         require(len({each.has_scenes for each in targets}) == 1, "data.target must be all scenes or all crops")
         for source in parse_datasets(config.data.train):
@@ -66,13 +66,12 @@ class AdaptCameras(Recipe):
 
     def starting_point(self, config: ConfigDict) -> list[Model]:
         if is_ready(config.init_from):
-            model: Model = ready_embedder()
+            model = ready_model(config.init_from, detector=config.detector)
             network = with_backbone_fields(model.network, **running_fields(config, ReidNetwork))
-            model = dataclasses.replace(model, network=network)
-        else:
-            model, _ = earlier_run(config, ReidNetwork)
-        needs_detector = is_ready(config.init_from) or parse_datasets(config.data.target)[0].has_scenes
-        return [for_scenes(model) if needs_detector else model]
+            return [dataclasses.replace(model, network=network)]
+        model, _ = earlier_run(config, ReidNetwork)
+        needs_detector = config.detector or parse_datasets(config.data.target)[0].has_scenes
+        return [for_scenes(model, config.detector) if needs_detector else model]
 
     def stages(self, config: ConfigDict, origin: Model, data: Data) -> list[Stage]:
         has_scenes = isinstance(data.targets[0], SceneSet)
@@ -81,10 +80,10 @@ class AdaptCameras(Recipe):
 
 
 class CameraTraining(CameraRounds):
-    """Each step has one camera's crops, normalised by their own statistics, and a group of crops of each source.
+    """Each step has crops of the target's proxies, from any cameras, and a group of crops of each source.
 
-    A crop is told apart only from the identities that its camera has seen: another camera's cluster may be the same
-    person. The table's rows are the sources' identities, then the target's clusters, then its outliers.
+    One loss tells a crop from the other proxies of its own camera, and two more draw it toward other cameras' proxies.
+    The table's rows are the sources' identities, then the target's proxies, then any outliers.
     """
 
     def __init__(self, config: ConfigDict, origin: Model, sources: Sequence[PreparedCrops], target: Target) -> None:
@@ -102,8 +101,9 @@ class CameraTraining(CameraRounds):
         self._starts = class_starts(sources)
         self._loss = IdentityLoss(config.identity.scale, config.identity.momentum)
         self.rounds = Rounds(config, target, _embed, _VIEWS)
-        epoch_steps = config.adapt.epoch_steps or int(np.clip(len(target.cameras) // 28, 80, 400))
-        self.schedule = Schedule.from_epochs(config.adapt, epoch_steps, config.steps)
+        epoch_steps = config.adapt.epoch_steps or int(np.clip(len(target.cameras) // 40, 50, 1000))
+        schedule = Schedule.from_epochs(config.adapt, epoch_steps, config.steps)
+        self.schedule = dataclasses.replace(schedule, warmup_steps=min(_WARMUP_STEPS, epoch_steps))
 
     def start(self, origin: Sequence[Model]) -> Learner:
         model = converted(origin[0], self._network, source_names(self._config), self._config.seed)
@@ -111,16 +111,16 @@ class CameraTraining(CameraRounds):
         tables = self._loss.empty_tables(self._starts[-1], self._shell.learned_size, has_unlabelled=False)
         return Learner(variables | {"lookup_tables": tables}, teacher=variables)
 
-    def find_people(self, learner: Learner, origin: Model) -> Labels:
+    def find_people(self, learner: Learner) -> Labels:
         (model,) = self.models(learner)
         finder = model.in_dtype(inference_dtype(self._config.dtype)) if self._target.scenes else model.for_crops()
-        return self.rounds.survey(finder, origin.for_crops(), self._shell.crop_size)
+        return self.rounds.survey(finder, self._shell.crop_size)
 
     def embedder(self, learner: Learner) -> Model:
         return self.models(learner)[0].for_crops()
 
-    def measure(self, model: Model, people: People, rows: np.ndarray) -> Measurement:
-        return model.measure(_sample(people, rows))
+    def has_labels(self, labels: Labels) -> bool:
+        return "proxies" in labels
 
     def survey(self, learner: Learner, origin: Model) -> tuple[Learner, Labels]:
         """It also gives the sources' identities their first rows."""
@@ -132,12 +132,19 @@ class CameraTraining(CameraRounds):
             learner = Learner(learner.variables | tables, learner.teacher)
         return learner, labels
 
-    def tables_for(self, learner: Learner, people: People, clusters: Round) -> Variables:
-        source_rows = self._starts[-1]
-        tables = self._loss.with_rows(learner.variables["lookup_tables"], source_rows, clusters.rows)
-        source_of_row = np.searchsorted(self._starts, np.arange(source_rows), "right") - 1
+    def tables_for(self, learner: Learner, clusters: Round) -> Variables:
+        first = self._starts[-1]
+        proxies = clusters.proxies
+        tables = learner.variables["lookup_tables"]
+        tables = self._loss.with_rows(tables, first, proxies.rows, room=clusters.counts["tracks"] // _TRACKS_PER_ROW)
+        source_of_row = np.searchsorted(self._starts, np.arange(first), "right") - 1
         seen_by_sources = source_of_row == np.arange(len(self._sources))[:, None]
-        return self._loss.with_seen(tables, seen_by_sources, clusters.seen)
+        seen_by_cameras = proxies.cameras == np.arange(len(self._target.camera_names))[:, None]
+        around = first, len(tables["identities"]) - first - len(proxies.rows)
+        return self._loss.with_seen(tables, seen_by_sources, seen_by_cameras) | {
+            "proxy_clusters": np.pad(proxies.clusters, around, constant_values=NO_PROXY),
+            "proxy_cameras": np.pad(proxies.cameras, around, constant_values=NO_PROXY),
+        }
 
     def batches(self, labels: Labels, steps: range, share: tuple[int, int]) -> Iterator[Batch]:
         config = self._config
@@ -145,12 +152,12 @@ class CameraTraining(CameraRounds):
         tracks = people.tracks[people.crop_rows]
         images = [people.crop(row) for row in people.crop_rows]
         batches = CropBatches(
-            domains=[PreparedCrops(images, labels["identities"][tracks], people.domains[tracks]), *self._sources],
+            domains=[PreparedCrops(images, labels["proxies"][tracks], people.cameras[tracks]), *self._sources],
             people=config.batch.people,
             shots=config.batch.shots,
             augmentation=CropAugmentation(*self._shell.crop_size, **config.images),
             seed=(config.seed,),
-            one_camera=True,
+            of_proxies=True,
         )
         return batches(steps, share)
 
@@ -166,6 +173,12 @@ class CameraTraining(CameraRounds):
         heads = [unit_vectors(head) for head in outputs.heads]
         everyone = jnp.ones(len(rows), bool)
         terms, tables = self._loss(variables["lookup_tables"], heads, rows, everyone, cameras=cameras)
+
+        options, old = self._config.identity, variables["lookup_tables"]
+        proxies = Proxies(old["identities"], old["proxy_clusters"], old["proxy_cameras"])
+        target = slice(self._per_domain)
+        inter, online = cross_camera_losses(heads[-1][target], rows[target], proxies, options.scale)
+        terms |= {"inter_camera": options.inter_weight * inter, "online": options.online_weight * online}
         return terms | metrics, Learner(variables | updated | {"lookup_tables": tables}, learner.teacher)
 
     def after_update(self, learner: Learner, step: jax.Array) -> Learner:
@@ -184,12 +197,6 @@ class CameraTraining(CameraRounds):
         return identity_rows(self._sources[branch - 1], _SOURCE_SHOTS, embed)
 
 
-def _sample(people: People, rows: np.ndarray) -> Iterator[np.ndarray]:
-    return (people.crop(row).decoded() for row in spread(rows.tolist(), MEASURED_CROPS // 2))
-
-
-def _embed(model: Any, people: People, kept: np.ndarray, rows: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    if model.per_camera:
-        model = model.with_statistics(model.measure(_sample(people, kept)).statistics)
+def _embed(model: Any, people: People, rows: np.ndarray, parts: np.ndarray) -> np.ndarray:
     whole = np.array([0, 0, *model.crop_size[::-1]])
     return model.embed(showing(people.crop(row).decoded(), whole, part) for row, part in zip(rows, parts, strict=True))

@@ -21,11 +21,14 @@ def uses_linkage(options: ConfigDict, in_scenes: bool) -> bool:
     return in_scenes and options.join < 1
 
 
-def cluster(features: np.ndarray, frames: Any, options: ConfigDict, in_scenes: bool = True) -> np.ndarray:
+def cluster(
+    features: np.ndarray, frames: Any, options: ConfigDict, in_scenes: bool = True, cameras: np.ndarray | None = None
+) -> np.ndarray:
     """Labels [N] for features [N, E], by the config's `clustering`. Two of one frame never share a label."""
     if uses_linkage(options, in_scenes):
         return linkage_labels(features, options.join, options.min_samples, frames)
-    return pseudo_labels(features, options.k1, options.k2, options.eps, options.min_samples, frames)
+    cameras = cameras if options.get("camera_aware") else None
+    return pseudo_labels(features, options.k1, options.k2, options.eps, options.min_samples, frames, cameras)
 
 
 def cluster_counts(labels: np.ndarray) -> dict[str, int]:

@@ -6,20 +6,18 @@ Axes: N detections, T tracks, K kept crops, E features. In stills and crops, eac
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from ml_collections import ConfigDict
 from scipy import sparse
 
 from input_pipeline.batches.stored import EncodedImage
-from input_pipeline.common.arrays import spread
 from input_pipeline.common.parallel import progress
 from input_pipeline.media.images import cut_out, encode, resize_crop
-from psjax.clustering.tracks import Tracker, standing_still
-from psjax.models.cameras import MEASURED_SCENES, MIN_PEOPLE, camera_statistics, telling_frames
-from psjax.models.model import Detections, Model
-from psjax.models.reid import MEASURED_CROPS
+from psjax.clustering.tracks import standing_still
+from psjax.models.following import Shot, follow
+from psjax.models.model import Model
 from psjax.recipes.labelling.target import Target
 from psjax.recipes.stage import Labels
 
@@ -35,28 +33,28 @@ class People:
     boxes: np.ndarray  # [N, 4]
     tracks: np.ndarray  # [N]
     cameras: np.ndarray  # [T]
-    looks: np.ndarray  # [T, E], the finder's mean embeddings, in float16
+    lights: np.ndarray  # [T]
+    looks: np.ndarray  # [T, E], the finder's mean raw embeddings, in float16
     crop_rows: np.ndarray  # [K], ascending
     crop_ends: np.ndarray  # [K], in `crop_bytes`
     crop_bytes: np.ndarray  # JPEG files, end to end
 
     @classmethod
     def of(cls, labels: Labels) -> "People":
+        labels = {"lights": np.zeros_like(labels["cameras"])} | labels  # 0.7 and earlier stored none
         return cls(**{field.name: labels[field.name] for field in dataclasses.fields(cls)})
 
     def as_labels(self) -> Labels:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def kept_by_domain(self) -> list[np.ndarray]:
-        """Each domain's `crop_rows`."""
-        domains = self.domains[self.tracks[self.crop_rows]]
-        return [self.crop_rows[domains == domain] for domain in range(self.domains.max() + 1)]
+    def groups(self, tracks: np.ndarray) -> list[tuple[int, int]]:
+        """The camera and the light of each of these tracks, by which their embeddings are corrected."""
+        return list(zip(self.cameras[tracks].tolist(), self.lights[tracks].tolist(), strict=True))
 
     @functools.cached_property
-    def domains(self) -> np.ndarray:
-        """[T]: the cameras from 0, with all those that have seen too few people as one."""
-        few = np.bincount(self.cameras)[self.cameras] < MIN_PEOPLE
-        return np.unique(np.where(few, -1, self.cameras), return_inverse=True)[1].astype(np.int32)
+    def lengths(self) -> np.ndarray:
+        """[T], in detections."""
+        return np.diff(self.seen_in.indptr)
 
     @functools.cached_property
     def seen_in(self) -> sparse.csr_array:
@@ -74,6 +72,7 @@ class People:
 @dataclasses.dataclass
 class _Track:
     camera: int
+    light: int
     appearance: np.ndarray  # the mean embedding
     length: int = 0
     every: int = 1  # it keeps every n-th crop
@@ -91,56 +90,33 @@ class _Track:
 
 def find_people(finder: Model, target: Target, options: ConfigDict, crop_size: tuple[int, int]) -> People:
     """One pass over the target. `options` has `confident`, `min_height` and, to keep boxes below them, `doubtful`."""
-    members = {camera: np.flatnonzero(target.cameras == camera).tolist() for camera in range(len(target.camera_names))}
-    statistics = camera_statistics(finder, {camera: _sample(target, own) for camera, own in members.items()})
     images, boxes = [], []
     numbers: list[int] = []
     tracks: list[_Track] = []
-    with progress(None, "Finding people", len(target.cameras), unit="image") as bar:
-        for camera, own in members.items():
-            model = finder.with_statistics(statistics[camera])
-            known: dict[tuple[int, int], int] = {}
-            for index, image, found, keys in _followed(model, target, own, options):
-                for box, embedding, key in zip(found.boxes, found.embeddings, keys, strict=True):
-                    number = NO_TRACK if key is None else known.setdefault(key, len(tracks))
-                    if number == len(tracks):
-                        tracks.append(_Track(camera, np.zeros(len(embedding), np.float16)))
-                    if number != NO_TRACK:
-                        crop = functools.partial(_encoded_crop, image, box, crop_size)
-                        tracks[number].add(len(numbers), embedding, crop)
-                    numbers.append(number)
-                images.append(np.full(len(found), index, np.int32))
-                boxes.append(found.boxes)
-                bar.update()
+    known: dict[int, int] = {}  # the places of this recording's tracks
+    shots, ahead = itertools.tee(_shots(target))
+    followed = zip(shots, follow(finder, ahead, options.get("doubtful", options.confident)), strict=True)
+    for index, (shot, found) in enumerate(progress(followed, "Finding people", len(target.cameras), unit="image")):
+        if found.starts:
+            known = {}
+        is_tall = found.boxes[:, 3] - found.boxes[:, 1] >= (options.min_height if target.scenes else 0)
+        for place, is_fit in enumerate((found.scores >= options.confident) & is_tall):
+            number = known.setdefault(int(found.tracks[place]), len(tracks)) if is_fit else NO_TRACK
+            if number == len(tracks):
+                tracks.append(_Track(target.cameras[index], found.light, np.zeros(finder.embedding_size, np.float16)))
+            if number != NO_TRACK:
+                crop = functools.partial(_encoded_crop, shot.image, found.boxes[place], crop_size)
+                tracks[number].add(len(numbers), found.embeddings[place], crop)
+            numbers.append(number)
+        images.append(np.full(len(found.boxes), index, np.int32))
+        boxes.append(found.boxes)
     return _moving_people(target, np.concatenate(images), np.concatenate(boxes), np.array(numbers, np.int32), tracks)
 
 
-def _sample(target: Target, own: Sequence[int]) -> Iterator[np.ndarray]:
-    if target.scenes and target.scenes[own[0]].seconds is not None:
-        return target.images(list(telling_frames(own)))
-    return target.images(spread(own, MEASURED_SCENES if target.scenes else MEASURED_CROPS))
-
-
-def _followed(
-    model: Model, target: Target, own: Sequence[int], options: ConfigDict
-) -> Iterator[tuple[int, np.ndarray, Detections, list[tuple[int, int] | None]]]:
-    """Each image's index, pixels and detections, and a key for each detection's track if it is fit to learn from."""
-    numbered = zip(own, target.images(own), strict=True)
-    recording = None
-    while chunk := list(itertools.islice(numbered, 4 * model.images_at_once)):
-        results = model.detect_all([image for _, image in chunk], options.get("doubtful", options.confident))
-        for (index, image), found in zip(chunk, results, strict=True):
-            scene = target.scenes[index] if target.scenes else None
-            seconds = scene.seconds if scene else None
-            here = (scene.path, scene.stretch) if scene and seconds is not None else index
-            if here != recording:
-                recording = here
-                first = index
-                tracker = Tracker()
-            is_tall = found.boxes[:, 3] - found.boxes[:, 1] >= (options.min_height if scene else 0)
-            fit = (found.scores >= options.confident) & is_tall
-            tracks = iter(tracker.follow(seconds or 0, found.boxes[fit], found.embeddings[fit]).tolist())
-            yield index, image, found, [(first, next(tracks)) if is_fit else None for is_fit in fit]
+def _shots(target: Target) -> Iterator[Shot]:
+    for index, image in enumerate(target.images(range(len(target.cameras)))):
+        scene = target.scenes[index] if target.scenes else None
+        yield Shot(image, scene.seconds, (scene.path, scene.stretch)) if scene else Shot(image)
 
 
 def _encoded_crop(image: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> bytes:
@@ -162,6 +138,7 @@ def _moving_people(
         boxes,
         renumbered[numbers],
         np.array([track.camera for track in tracks], np.int32),
+        np.array([track.light for track in tracks], np.int32),
         np.array([track.appearance for track in tracks], np.float16),
         np.array([row for row, _ in crops], np.int32),
         np.cumsum([len(data) for _, data in crops], dtype=np.int64),
