@@ -234,10 +234,9 @@ def adapt_search() -> ConfigDict:
 
 
 def adapt_cameras() -> ConfigDict:
-    """Re-ID or two-step search for unlabelled footage or crops, learnt within and across cameras. Sources are optional."""
+    """Re-ID or two-step search for unlabelled footage or crops from several cameras. Sources are optional."""
     config = _common("adapt_cameras")
     config.init_from = "ready"  # the network and the crops' size are that run's
-    config.detector = ""  # detr, yolox or an ONNX file, in place of that run's
     config.backbone = ConfigDict({"freeze_stem": True})
     config.data.update(footage_stride=0, jta_stride=10, mot_stride=1)  # 0 takes three frames a second
     config.norm = "rdsbn"  # with sources; or dsbn
@@ -257,6 +256,7 @@ def adapt_cameras() -> ConfigDict:
             "epochs": 12,  # rounds, each with new clusters; 0 trains nothing
             "epoch_steps": 0,  # 0 is one for every 40 images, from 50 to 1,000
             "teacher_momentum": 0.99,
+            "detector": "",  # detr, yolox or an ONNX file, in place of that of `init_from`
             "confident": 0.9,  # a detection with this score is learnt from
             "colour_weight": 0.5,  # of the embedding's colour part, beside 1 for the learned part
             **_TRACKS,

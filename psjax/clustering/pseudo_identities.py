@@ -70,7 +70,7 @@ def linkage_labels(
 def jaccard_distances(
     features: np.ndarray, k1: int, k2: int, cameras: np.ndarray | None = None
 ) -> Iterator[sparse.csr_array]:
-    """Row blocks of the distance in SpCL's form or, with several `cameras`, the camera-aware one. What is not stored is 1."""
+    """Row blocks of the distance in SpCL's form, or camera-aware with `cameras`. What is not stored is 1."""
     lengths = np.sqrt(np.einsum("nd,nd->n", features, features))
     if not np.allclose(lengths, 1, atol=1e-4):
         features = features / np.maximum(lengths, 1e-12)[:, None]

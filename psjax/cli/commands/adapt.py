@@ -44,7 +44,7 @@ def run(options: Namespace) -> int:
                 "A one-step search run takes no other detector. To learn from another's boxes, "
                 "give --config.adapt.guide a run that has it, or fast."
             )
-        fields["detector"] = options.detector
+        fields["adapt.detector"] = options.detector
     if twice := fields.keys() & options.overrides:
         raise InputError(f"This command sets {min(twice)} itself. Leave out --config.{min(twice)}.")
     config = SHIPPED / f"{ADAPTING_CONFIGS[kind]}.py"

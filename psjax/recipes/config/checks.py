@@ -25,7 +25,7 @@ _MAY_BE_ZERO = {
     *("seed", "steps", "epochs", "warmup_epochs", "milestones", "colour", "pad", "weight_decay", "clip_norm"),
     *("queue_size", "loss_weight", "box_weight", "gate_rows", "source_shots", "learning_rate"),
     *("footage_stride", "colour_weight", "min_height", "score_every", "keep_checkpoints"),
-    *("rpn_beta", "classifier_weight"),
+    *("rpn_beta", "classifier_weight", "inter_weight", "online_weight", "minutes"),
 }
 
 

@@ -1,4 +1,4 @@
-"""Re-ID for unlabelled footage or crops, learnt within and across cameras. It needs no labelled source, and uses any given."""
+"""Re-ID for unlabelled footage or crops, learnt within and across cameras. Labelled sources are optional."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -66,12 +66,12 @@ class AdaptCameras(Recipe):
 
     def starting_point(self, config: ConfigDict) -> list[Model]:
         if is_ready(config.init_from):
-            model = ready_model(config.init_from, detector=config.detector)
+            model = ready_model(config.init_from, detector=config.adapt.detector)
             network = with_backbone_fields(model.network, **running_fields(config, ReidNetwork))
             return [dataclasses.replace(model, network=network)]
         model, _ = earlier_run(config, ReidNetwork)
-        needs_detector = config.detector or parse_datasets(config.data.target)[0].has_scenes
-        return [for_scenes(model, config.detector) if needs_detector else model]
+        needs_detector = config.adapt.detector or parse_datasets(config.data.target)[0].has_scenes
+        return [for_scenes(model, config.adapt.detector) if needs_detector else model]
 
     def stages(self, config: ConfigDict, origin: Model, data: Data) -> list[Stage]:
         has_scenes = isinstance(data.targets[0], SceneSet)

@@ -27,7 +27,7 @@ def cluster(
     """Labels [N] for features [N, E], by the config's `clustering`. Two of one frame never share a label."""
     if uses_linkage(options, in_scenes):
         return linkage_labels(features, options.join, options.min_samples, frames)
-    cameras = cameras if options.get("camera_aware") else None
+    cameras = cameras if options.camera_aware else None
     return pseudo_labels(features, options.k1, options.k2, options.eps, options.min_samples, frames, cameras)
 
 

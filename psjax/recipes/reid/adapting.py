@@ -23,7 +23,7 @@ from psjax.models.statistics import TARGET, measured_statistics
 from psjax.recipes import health
 from psjax.recipes.domains import configured_fusion, configured_norm, with_domains
 from psjax.recipes.identity import HEAD_TERMS
-from psjax.recipes.labelling.clusters import cluster_counts, cluster_sheet, sample_members
+from psjax.recipes.labelling.clusters import cluster, cluster_counts, cluster_sheet, sample_members
 from psjax.recipes.reid.alignment import ALIGNMENTS
 from psjax.recipes.reid.losses import identity_loss, metric_losses, soft_identity_loss, triplet_loss
 from psjax.recipes.reid.sources import identity_rows
@@ -100,7 +100,7 @@ class Adaptation(ReidStage):
                     learner = self._with_statistics(learner, source.images, branch)
         networks = trained_networks(learner)
         features = self._embed(networks, self._target.images, TARGET)
-        labels = clustering.pseudo_labels(features, **self.config.clustering)
+        labels = cluster(features, None, self.config.clustering, in_scenes=False, cameras=self._target.cameras)
         labels = clustering.without_small(labels, self.config.clustering.min_samples)
         counts = cluster_counts(labels)
         if counts["clusters"] < self.people:
