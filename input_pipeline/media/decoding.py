@@ -1,8 +1,9 @@
 """Decoding a video past any damage: which pictures there are, when each is shown, and which were lost."""
 
+import collections
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,23 +12,30 @@ from input_pipeline.media.damage import Damage
 from input_pipeline.media.demuxing import KeyFrame, Packet, Timing
 
 _MAX_DELAY = 128  # packets that may overtake a picture in the decoder
+_REMEMBERED = 16  # packets, among which one looks for an earlier picture of its period
 _HOLE_REACH = 4  # packets: reordering spreads a hole's gap over its neighbours
 _GAP_SECONDS, _GAP_FRAMES = 1.0, 2.5  # a longer step than both is a gap in the recording
+
+Period = Callable[[float], int]  # from a picture's seconds
 
 
 class Picture(NamedTuple):
     """A decoded frame that is not yet converted."""
 
-    frame: Any
+    frame: Any  # None if it was passed over
     stream: Any
     seconds: float
     after_gap: bool
     key_packet: Packet | None  # if decoding can start here
 
 
-def pictures(path: Path, timing: Timing, damage: Damage) -> Iterator[Picture]:
-    """Every picture that can be decoded, in the order shown."""
-    decoder = _Decoder(timing, damage)
+def pictures(path: Path, timing: Timing, damage: Damage, period_of: Period | None = None) -> Iterator[Picture]:
+    """Every picture that can be decoded, in the order shown.
+
+    Args:
+        period_of: if given, only the first picture of each period is wanted. Any other may come without its frame.
+    """
+    decoder = _Decoder(timing, damage, period_of if timing.in_display_order else None)
     with demuxing.opened(path) as stream:
         stream.codec_context.thread_type = "AUTO"
         yield from decoder.decode(stream, decoder.noted(demuxing.packets(stream, timing, damage)))
@@ -59,8 +67,12 @@ def pictures_from(path: Path, timing: Timing, key: KeyFrame) -> Iterator[Picture
 class _Decoder:
     """Matches pictures with their packets, by giving each packet its serial number for a timestamp."""
 
-    def __init__(self, timing: Timing, damage: Damage) -> None:
+    def __init__(self, timing: Timing, damage: Damage, period_of: Period | None = None) -> None:
         self.sent = 0
+        self._period_of = period_of
+        self._last_seconds: collections.deque[float] = collections.deque(maxlen=_REMEMBERED)  # of the last packets
+        self._unwanted: dict[int, Packet] = {}  # of the awaited
+        self._is_progressive = False  # else a picture may take two packets
         self._timing, self._damage = timing, damage
         self._awaited: dict[int, Packet] = {}
         self._free_times: list[tuple[float, int]] = []  # a heap of (seconds, serial)
@@ -84,6 +96,8 @@ class _Decoder:
         for data, packet in itertools.chain(packets, [(None, None)]):
             if data is not None and packet is not None:
                 data.pts = data.dts = packet.serial
+                if self._period_of and not only_awaited:
+                    stream.codec_context.skip_frame = "NONREF" if self._note_if_unwanted(packet) else "DEFAULT"
             try:
                 frames = stream.decode(data)
             except av.FFmpegError:
@@ -94,7 +108,36 @@ class _Decoder:
                     self._awaited[frame.pts].seconds > self._seconds or not self._timing.in_display_order
                 )
                 if late or not only_awaited:
+                    if self._unwanted and frame.pts in self._awaited:
+                        yield from self._passed_over_before(self._awaited[frame.pts], stream)
                     yield self._picture(frame, stream)
+
+    def _note_if_unwanted(self, packet: Packet) -> bool:
+        """Whether the decoder may pass over it, if no other picture refers to it.
+
+        That is a B-frame with an earlier picture in its period. After any damage all is decoded, to find the rest.
+        """
+        assert self._period_of
+        if packet.key_serial == packet.serial or packet.restarts:
+            self._last_seconds.clear()
+        period = self._period_of(packet.seconds)
+        follows = any(before < packet.seconds and self._period_of(before) == period for before in self._last_seconds)
+        is_b_frame = packet.seconds < max(self._last_seconds, default=0)
+        is_sound = self._is_progressive and self._damage.last_fault < 0 and packet.serial in self._awaited
+        self._last_seconds.append(packet.seconds)
+        if follows and is_b_frame and is_sound:
+            self._unwanted[packet.serial] = packet
+        return packet.serial in self._unwanted
+
+    def _passed_over_before(self, shown: Packet, stream: Any) -> Iterator[Picture]:
+        """They keep their places, so that every frame has the number that a whole pass gives it."""
+        self._unwanted.pop(shown.serial, None)
+        earlier = [packet for packet in self._unwanted.values() if packet.seconds < shown.seconds]
+        for packet in sorted(earlier, key=lambda packet: packet.seconds):
+            del self._unwanted[packet.serial]
+            self._awaited.pop(packet.serial, None)
+            self._serial, self._seconds = packet.serial, packet.seconds
+            yield Picture(None, stream, packet.seconds, False, None)
 
     def start_of_missing_tail(self) -> int | None:
         """The key packet from which to decode again, if any of the last packets gave no picture."""
@@ -114,6 +157,7 @@ class _Decoder:
         damage, interval = self._damage, self._timing.interval
         packet = self._awaited.pop(frame.pts, None)
         serial, seconds = (packet.serial, packet.seconds) if packet else (self._serial, self._seconds + interval)
+        self._is_progressive = not frame.interlaced_frame
         is_key = frame.key_frame and frame.pict_type == PictureType.I
         if not self._timing.in_display_order:
             seconds = self._next_free_time(serial - (0 if is_key else stream.codec_context.reorder_depth), seconds)

@@ -90,8 +90,10 @@ class Video:
 
     def _sample(self, stride: int) -> Iterator[tuple[int, decoding.Picture]]:
         previous = None
-        for number, picture in self._pass():
-            period = number // stride if stride else math.floor((picture.seconds + _TIME_ROUNDING) * FRAMES_PER_SECOND)
+        for number, picture in self._pass(None if stride else _period_of):
+            if picture.frame is None:
+                continue
+            period = number // stride if stride else _period_of(picture.seconds)
             if period != previous:
                 yield number, picture
             previous = period
@@ -161,14 +163,15 @@ class Video:
             )
         return f"{self.path}: {' Also, '.join(parts)}" if parts else None
 
-    def _pass(self) -> Iterator[tuple[int, decoding.Picture]]:
+    def _pass(self, period_of: decoding.Period | None = None) -> Iterator[tuple[int, decoding.Picture]]:
         self.damage, self.key_frame, self.stretch, number = Damage(), None, 0, -1
-        for number, picture in enumerate(decoding.pictures(self.path, self._timing, self.damage)):
+        for number, picture in enumerate(decoding.pictures(self.path, self._timing, self.damage, period_of)):
             if (packet := picture.key_packet) and packet.position is not None:
                 self.key_frame = KeyFrame(number, packet.timestamp, packet.position)
             if picture.after_gap:
                 self.stretch = number
-            self._note_aspect(picture)
+            if picture.frame is not None:
+                self._note_aspect(picture)
             yield number, picture
         if number < 0:
             raise InputError(f"{self.path}: none of its frames can be decoded. Replace or remove it.")
@@ -197,6 +200,10 @@ class Video:
     def _check_size(self, width: int, height: int) -> None:
         if height * width > MAX_PIXELS:
             raise InputError(f"{self.path}: frames have more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
+
+
+def _period_of(seconds: float) -> int:
+    return math.floor((seconds + _TIME_ROUNDING) * FRAMES_PER_SECOND)
 
 
 def _upright(image: np.ndarray, frame: Any) -> np.ndarray:

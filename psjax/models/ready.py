@@ -85,7 +85,7 @@ def _fast_embedder(dtype: str) -> ReidModel:
     if not is_osnet(weights):
         raise InputError(f"{file} holds another network. {fix}.")
     backbone = OSNet(**fields_of(weights), dtype=dtype)  # type: ignore[arg-type]
-    network = ReidNetwork(backbone, colour=ColourHistograms(NormKind(), weight=0.5))
+    network = ReidNetwork(backbone, colour=ColourHistograms(NormKind(), weight=0.4))
     try:
         variables = filled(_neutral_variables(network), renamed(weights), torchvision_name)
     except MisfitError as error:

@@ -24,7 +24,7 @@ from psjax.networks.rounding import for_inference
 from psjax.runs.spec import to_spec
 from psjax.runtime import compiling
 
-_VERSION = 1  # Raise it when a change to the code changes what is found, so that no cached answer is served stale.
+_VERSION = 2  # Raise it when a change to the code changes what is found, so that no cached answer is served stale.
 
 
 class DetrDetector(Detector):

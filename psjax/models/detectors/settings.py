@@ -23,6 +23,8 @@ class DetectorSettings:
         part_share: of the smaller box, that must lie in the other.
         part_height, part_width: a part is shorter and wider than these shares of the whole. Any other box within
             someone's is a person behind them.
+        behind_score, behind_aspect: that person needs this score and this height over width, or is taken for a head
+            or a chest.
         evidence: from this score, a box counts towards tiling.
         crowd: a pass with this many people is tiled all over. DETR misses people long before its slots run out.
         full_share: so is one that sees someone and has objects, of any class, in this share of its slots.
@@ -51,6 +53,8 @@ class DetectorSettings:
     part_share: float = 0.9
     part_height: float = 0.8
     part_width: float = 0.6
+    behind_score: float = 0.8
+    behind_aspect: float = 2.5
     evidence: float = 0.5
     crowd: int = 30
     full_share: float = 0.85

@@ -8,12 +8,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from input_pipeline.common.boxes import are_parts, area, clip_boxes, iou, nested
+from input_pipeline.common.boxes import are_parts, area, clip_boxes, iou, nested, shared_area
 from psjax.models.detectors.settings import DetectorSettings, Size
 
 # An image and a canvas -> its people, and the share of the slots that hold an object of any class.
 Pass = Callable[[np.ndarray, Size], tuple[np.ndarray, float]]
 
+_WITHIN = 0.85  # of a box's area
 _TILE_PLACES = 5  # along each axis, for a tile over small people
 _SMALL_REPLACED, _SMALL_TAKEN = 1.5, 2  # in `small_height`s. Between them, both views' boxes compete.
 
@@ -64,12 +65,17 @@ def distinct(people: np.ndarray, settings: DetectorSettings) -> np.ndarray:
     """Rows in any order -> one for each person: greedy NMS, and then no parts."""
     people = people[np.argsort(-people[:, 4], kind="stable")]
     kept = np.ones(len(people), bool)
-    for index, box in enumerate(people[:, :4]):
+    for index in range(len(people)):
         if kept[index]:
-            kept[index + 1 :] &= iou(box, people[index + 1 :, :4]) <= settings.same_person_iou
+            kept[index + 1 :] &= iou(people[index, :4], people[index + 1 :, :4]) <= settings.same_person_iou
     people = people[kept]
     shape = settings.part_share, settings.part_height, settings.part_width
-    return people[~are_parts(people[:, :4], people[:, 4], settings.confident, *shape)]
+    people = people[~are_parts(people[:, :4], people[:, 4], settings.confident, *shape)]
+
+    boxes = people[:, :4]
+    is_within_better = np.triu(shared_area(boxes[:, None], boxes) > _WITHIN * area(boxes), 1).any(0)
+    is_upright = _heights(people) >= settings.behind_aspect * (boxes[:, 2] - boxes[:, 0])
+    return people[~is_within_better | (is_upright & (people[:, 4] >= settings.behind_score))]
 
 
 def tile_regions(size: Size, tile: np.ndarray, places: int) -> np.ndarray:

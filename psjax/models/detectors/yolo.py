@@ -20,14 +20,14 @@ from psjax.networks.conversion import Variables
 
 SIDE_STEP = 32  # a free side of a canvas is a multiple of this
 SETTINGS = DetectorSettings(
-    canvases=((384, 384), (512, 512), (640, 640)),
+    canvases=((384, 384), (576, 576)),
     person_class=0,
     floor=0.2,
-    same_person_iou=0.55,
     evidence=0.3,
     crowd=1000,  # YOLO has no slots that could run out
     coarse_scale=0.2,
     small_height=36,
+    fine_scale=1.0,
 )
 
 _PADDING = 114

@@ -36,7 +36,7 @@ def read_yolo(path: Path) -> YoloDetector:
     if not has_free_size:
         settings = dataclasses.replace(settings, canvases=(stated or _USUAL_CANVAS,))
         layout, output = _tried(content, settings.canvases[0], path)
-    elif stated and max(stated) > max(settings.canvases[-1]):  # it was made for large frames
+    elif stated and max(stated) > max(_USUAL_CANVAS):  # it was made for large frames
         settings = dataclasses.replace(settings, canvases=(*settings.canvases, (max(stated), max(stated))))
     person = _person_class(model, path)
     if person >= class_count(layout, output):
