@@ -59,7 +59,7 @@ def test_the_packages_hold_only_their_layers_and_entry_points():
 def test_a_folder_holds_few_modules_and_no_two_that_differ_by_a_plural():
     for folder in {file.parent for file in (*SOURCE, *TESTS, *ROOT.glob("benchmarks/**/*.py"))}:
         modules = {file.stem for file in folder.glob("[a-z]*.py")}
-        assert len(modules) <= (17 if folder.name in ("commands", "benchmarks") else 15), folder  # one for each command
+        assert len(modules) <= (18 if folder.name in ("commands", "benchmarks") else 15), folder  # one for each command
         names = modules | {file.parent.name for file in folder.glob("*/__init__.py")}
         assert not names & {f"{name}s" for name in names}, folder
 

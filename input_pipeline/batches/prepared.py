@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.batches.stored import VERSION, EncodedImage, StoredImage, read_set
-from input_pipeline.common.cache import cache_folder
+from input_pipeline.common.cache import cache_folder, note_origins
 from input_pipeline.common.errors import InputError
 from input_pipeline.common.making import make_once
 from input_pipeline.records import UNLABELLED, Crop, Scene
@@ -99,6 +99,7 @@ def _prepare(builder: str, records: Sequence[Any]) -> Iterator[tuple[StoredImage
         from input_pipeline.batches import builders  # only the process that prepares imports TFDS
 
         getattr(builders, builder)(records, draft).prepare()
+        note_origins(draft, {record.path for record in records})
 
     folder = cache_folder("datasets") / f"{builder.lower()}-{VERSION}-{_fingerprint(records)}"
     make_once(folder, fill, "set PSJAX_CACHE to a folder on another disk")

@@ -58,6 +58,12 @@ def add_stride(parser: ArgumentParser) -> None:
     parser.add_argument("--stride", type=count, metavar="N", help="take every N-th frame (default: three a second)")
 
 
+def add_time_zone(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--time-zone", metavar="ZONE", help="of the times in paths, as Europe/Berlin (default: the index's, or local)"
+    )
+
+
 def add_report(parser: ArgumentParser) -> None:
     parser.add_argument("--report", type=Path, metavar="FILE.html", help="also write a page with pictures")
 

@@ -1,30 +1,35 @@
 """What an index was given and does not hold. Without this, a search with no hit would seem to mean nobody was there."""
 
 import logging
+from collections.abc import Iterable
 
-from psjax.index.catalogue import Source, file_version
-from psjax.index.store import IndexStore
+from psjax.index.catalogue import Catalogue, Source, file_version
 
 _MOST_NAMED = 10  # of each kind
 
 log = logging.getLogger(__name__)
 
 
-def omissions(store: IndexStore) -> list[str]:
+def omissions(catalogue: Catalogue) -> list[str]:
     """Lines for the user; none if the index is whole."""
-    problems = store.problems()
-    waiting = [_waiting_line(source) for source in store.unfinished_sources() if source.path not in problems]
-    changed = [
-        f"{source.path}: changed since it was indexed." for source in store.finished_videos() if _changed(source)
-    ]
+    waiting = []
+    for source in catalogue.sources.values():
+        if not source.complete:
+            if source.path not in catalogue.problems:
+                waiting.append(_waiting_line(source))
+        elif source.rotation != catalogue.camera(source.camera).rotation:
+            if source.is_at_hand:
+                waiting.append(f"{source.path}: indexed before its camera was turned.")
+        elif source.is_video and _has_changed(source):
+            waiting.append(f"{source.path}: changed since it was indexed.")
     return [
-        *_listed(waiting + changed, "not wholly indexed yet. Wait for `psjax index`, or run it again"),
-        *_listed(list(problems.values()), "not wholly readable"),
+        *_listed(waiting, "not wholly indexed yet. Wait for `psjax index`, or run it again"),
+        *_listed(list(catalogue.problems.values()), "not wholly readable"),
     ]
 
 
-def warn_of_omissions(store: IndexStore) -> None:
-    for line in omissions(store):
+def warn_of(lines: Iterable[str]) -> None:
+    for line in lines:
         log.warning("%s", line)
 
 
@@ -34,7 +39,7 @@ def _waiting_line(source: Source) -> str:
     return f"{source.path}: not indexed yet."
 
 
-def _changed(source: Source) -> bool:
+def _has_changed(source: Source) -> bool:
     """A recording may have grown. One that has been removed is still wholly in the index."""
     try:
         return file_version(source.path) != source.version

@@ -1,4 +1,4 @@
-"""Claiming and starting the folder of an index, without touching anything that psjax did not write."""
+"""Claiming and locking the folder of an index, and replacing its contents. Nothing but psjax's own files is touched."""
 
 import contextlib
 import shutil
@@ -8,12 +8,14 @@ from pathlib import Path
 from input_pipeline.common.errors import InputError
 from input_pipeline.common.outputs import check_folder
 from input_pipeline.common.writing import locked
-from psjax.index.header import begin_index, read_header, stamp_as_current
-from psjax.index.model_copy import check_same_model, copy_model
-from psjax.index.store import IndexStore, create_index
-from psjax.models.model import Model
+from psjax.index.header import FORMAT_VERSION, INCOMING, read_header, require_header
+from psjax.index.older.migration import write_as_current
+from psjax.index.writer import IndexWriter, explaining_failed_writes
 
-_CONTENTS = ("model", "catalogue.sqlite*", "rows.*.bin", "embeddings.*.bin")
+DRAFT = "draft"  # the subfolder in which the next state of an index is made, in another format or by another model
+
+_OLDER_ARRAYS = ("rows.*.bin", "embeddings.*.bin", ".rows.*.partial", ".embeddings.*.partial")
+_CONTENTS = ("model", "catalogue.sqlite*", "observations", DRAFT, INCOMING, *_OLDER_ARRAYS)
 
 
 def check_index_folder(folder: Path) -> None:
@@ -30,18 +32,61 @@ def _precedes_header(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def opened_for_adding(folder: Path, model: Model, run: str) -> Iterator[IndexStore]:
-    """The index in a checked folder, locked, and made first if need be."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder):
-        if read_header(folder) is None:
-            begin_index(folder, model.embedding_size)
-            if (folder / "model").exists():  # an interrupted start's, which may be half made or another model
-                shutil.rmtree(folder / "model")
-            copy_model(model, run, folder)
-            create_index(folder, model.embedding_size, model.dtype)
-        else:
-            check_same_model(model, run, folder)
-        stamp_as_current(folder)
-        with IndexStore(folder) as store:
-            yield store
+def claimed(folder: Path) -> Iterator[None]:
+    """Locks an index, or a checked folder, and finishes any replacement that was interrupted."""
+    with explaining_failed_writes(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder):
+            if read_header(folder):
+                _move_in(folder)
+            yield
+
+
+def writer_of(folder: Path) -> IndexWriter:
+    """For an index that is claimed. One of an older format is stored in the current one first."""
+    if require_header(folder).format_version < FORMAT_VERSION:
+        discard_draft(folder)
+        write_as_current(folder, folder / DRAFT)
+        adopt_draft(folder)
+    return IndexWriter(folder)
+
+
+@contextlib.contextmanager
+def changing(folder: Path) -> Iterator[IndexWriter]:
+    """An index, locked and in the current format. What is done to it is committed at the end."""
+    require_header(folder)
+    with claimed(folder), writer_of(folder) as writer:
+        yield writer
+        writer.commit()
+        writer.sweep()
+
+
+def discard_draft(folder: Path) -> None:
+    _remove(folder / DRAFT)
+
+
+def adopt_draft(folder: Path) -> None:
+    """Lets the draft take the index's place. A draft without a model keeps the index's."""
+    (folder / DRAFT).rename(folder / INCOMING)  # from here on, whoever next claims the index finishes this
+    _move_in(folder)
+
+
+def _move_in(folder: Path) -> None:
+    incoming = folder / INCOMING
+    if (incoming / "index.json").exists():
+        for name in ("model", "observations", "catalogue.sqlite"):
+            if (incoming / name).exists():
+                _remove(folder / name)
+                (incoming / name).rename(folder / name)
+        for pattern in _OLDER_ARRAYS:
+            for file in folder.glob(pattern):
+                file.unlink()
+        (incoming / "index.json").replace(folder / "index.json")
+    _remove(incoming)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

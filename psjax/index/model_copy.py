@@ -1,9 +1,17 @@
 """The copy of its model that an index keeps in INDEX/model."""
 
+import contextlib
+import dataclasses
+import logging
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
+import jax
+
 from input_pipeline.common.errors import InputError
-from psjax.index.header import read_header
+from psjax.index.header import Header, begin_index, read_header, require_header, write_header
+from psjax.index.writer import create_index
 from psjax.models.loading import as_checkpoint, load, save, settings_of
 from psjax.models.model import Model
 from psjax.runs import checkpoints
@@ -15,35 +23,78 @@ def dtype_of(index: Path) -> str:
     header = read_header(index)
     if header is None:
         return "auto"
-    return header.get("dtype") or training_dtype()  # as 0.4 and earlier chose
+    return header.dtype or training_dtype()  # as 0.4 and earlier chose
 
 
 def model_of_index(index: Path) -> Model:
     return load(index / "model", dtype_of(index))
 
 
+def header_for(model: Model) -> Header:
+    parts = tuple((int(part.size), float(part.weight), part.is_scaled) for part in model.parts)
+    stamp = model.fingerprint()[:16]
+    return Header(model.embedding_size, model.dtype, parts, model.per_camera, model.score_weighting, stamp)
+
+
+def start_index(folder: Path, model: Model, run: str) -> None:
+    """Makes an empty index with the model that `run` names, in a folder that is claimed."""
+    begin_index(folder, model.embedding_size)
+    if (folder / "model").exists():  # an interrupted start's, which may be half made or another model
+        shutil.rmtree(folder / "model")
+    copy_model(model, run, folder)
+    create_index(folder, header_for(model))
+
+
 def copy_model(model: Model, run: str, index: Path) -> None:
-    """Stores the model that `run` names in a new index."""
-    save(model, index / "model", settings_of(run))
+    with _saving(model, index):
+        save(model, index / "model", settings_of(run))
 
 
-def check_same_model(model: Model, run: str, index: Path) -> None:
-    """Compares with the copy as this release loads it, so that a new field of a network changes nothing.
+def matching_copy(model: Model, run: str, index: Path) -> Model:
+    """The index's own model, which must embed as this one does. It may have another detector, or none.
 
-    An index of a re-ID run gains the detector with its first scenes.
+    They are compared as this release loads them, so that a new field of a network changes nothing.
     """
     stored = model_of_index(index)
-    if stored.finds_people == model.finds_people:
-        same = stored.fingerprint() == model.fingerprint()
-    else:
-        same = (
-            stored.embeds_crops == model.embeds_crops
-            and stored.for_crops().fingerprint() == model.for_crops().fingerprint()
-        )
-    if not same or stored.dtype != model.dtype:
+    if stored.dtype != model.dtype or _embedder(stored).fingerprint() != _embedder(model).fingerprint():
         raise InputError(
-            f"{index} was made by another model than {run}, and their embeddings cannot be compared. "
-            f"Choose another --out, or add to it with its own model, {index / 'model'}."
+            f"{index} was made by another model than {run}, and their embeddings cannot be compared. Choose another "
+            f"--out, add to it with its own model, {index / 'model'}, or move it to this one with: "
+            f"psjax upgrade {index} --model {run}"
         )
-    if model.finds_people and not stored.finds_people:
+    return stored
+
+
+def store_detector(model: Model, index: Path) -> None:
+    """An index of a re-ID run gains the detector with its first scenes."""
+    with _saving(model, index):
         checkpoints.save(index / "model", as_checkpoint(model, checkpoints.steps(index / "model")[-1] + 1))
+    write_header(index, header_for(model))
+
+
+def complete_header(model: Model, index: Path) -> None:
+    """One that comes from format 1 or 2 lacks what is needed to correct the embeddings of a new camera."""
+    header = require_header(index)
+    if not header.model:
+        write_header(index, dataclasses.replace(header_for(model), dtype=header.dtype))
+
+
+def _embedder(model: Model) -> Model:
+    return model.for_crops() if model.embeds_crops else model
+
+
+@contextlib.contextmanager
+def _saving(model: Model, index: Path) -> Iterator[None]:
+    """Refuses a disk without room. If it fills meanwhile, asyncio would log a traceback for each array."""
+    needed = sum(leaf.nbytes for leaf in jax.tree.leaves(model.stored_variables()))
+    free = shutil.disk_usage(index).free
+    if free < needed:
+        raise InputError(
+            f"{index} needs {needed / 1e6:,.0f} MB for its copy of the model, and the disk has {free / 1e6:,.0f} MB "
+            "free: make space, and run the same command again."
+        )
+    logger = logging.getLogger("asyncio")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    yield
+    logger.setLevel(level)  # not after an error, as its tasks report theirs when they are collected

@@ -1,72 +1,106 @@
 """An index's sightings: each track of a video, and each person of a still.
 
-Axes: N rows, S sightings, E features.
+Axes: S sightings.
 """
 
-import functools
-import itertools
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from input_pipeline.common.boxes import nested
 from input_pipeline.common.errors import InputError
-from psjax.clustering.tracks import PATIENCE, Tracker
-from psjax.index.catalogue import STILL, Source
-from psjax.index.store import IndexStore
+from psjax.index.catalogue import Catalogue, Source
+from psjax.index.header import Header
+from psjax.index.observations import SIGHTING, STILL, Summary, compact_type
 
-_MOST_SHARED = 0.3  # of the smaller box. Two that share more may be one person, found twice
 _KEYS_PER_FILE = 2**32  # a sighting's key is its file times this, plus its track
 _ID = re.compile(r"s([0-9]{1,9})t([0-9]{1,9})")
 
 
+class Detection(NamedTuple):
+    """One box of a sighting."""
+
+    sighting: int
+    frame: int
+    seconds: float
+    score: float
+    box: tuple[float, ...]
+
+
+def detections_in(rows: np.ndarray, sightings: np.ndarray | int) -> list[Detection]:
+    """From ROWs [N], and their sightings [N] or their one sighting."""
+    return list(
+        map(
+            Detection,
+            np.broadcast_to(sightings, len(rows)).tolist(),
+            rows["frame"].tolist(),
+            rows["seconds"].round(3).tolist(),
+            rows["score"].astype(float).round(4).tolist(),
+            map(tuple, rows["box"].astype(float).round(1).tolist()),
+        )
+    )
+
+
 class SightingTable:
-    """The sightings as arrays, in the order of their files and tracks.
+    """The sightings as arrays, in the order of their files and tracks. Those that stay in an ignored zone are absent.
 
     Attributes:
-        rows, embeddings: the index's, [N] and [N, E].
-        of_row: [N], each row's sighting, or -1 for a row of a file that has been replaced.
+        records, means: [S], as in each file's Summary.
         sources, tracks, counts: [S], each one's file, its number there, and its detections.
-        starts, ends: [S], in seconds; NaN for a still.
+        starts, ends: [S], in seconds from its file's start; NaN for a still.
+        start_times, end_times: [S], in seconds since the epoch; NaN where there is no clock.
+        side_by_side: [S, S], the number of frames that show two apart from each other. They are different people.
     """
 
-    def __init__(self, store: IndexStore, score_weighting: bool = True) -> None:
-        self._score_weighting = score_weighting
-        self.rows, self.embeddings = store.arrays()
-        sources = np.array(self.rows["source"], np.int64)
+    def __init__(self, header: Header, catalogue: Catalogue, summary_of: Callable[[Source], Summary | None]) -> None:
+        self.embedding_size = header.embedding_size
+        self._score_weighting = header.score_weighting
+        most = sum(source.sightings for source in catalogue.sources.values())
+        records = np.zeros(most, SIGHTING)
+        means = np.zeros(most, compact_type(header.embedding_size))
+        sources = np.zeros(most, np.int64)
+        file_starts = np.zeros(most)
+        pairs = [np.zeros((0, 3), np.int32)]
+        count = 0
+        for source in catalogue.sources.values():
+            if not source.sightings or (summary := summary_of(source)) is None:
+                continue
+            is_kept = ~_stay_in_zones(summary.sightings, catalogue.camera(source.camera).zones)
+            is_kept[source.sightings :] = False  # a video that is being indexed may have gained more
+            own = slice(count, count + int(is_kept.sum()))
+            records[own] = summary.sightings[is_kept]
+            means[own] = summary.means[is_kept]
+            sources[own] = source.id
+            start = catalogue.start_of(source)
+            file_starts[own] = np.nan if start is None else start
+            own_pairs = summary.pairs[is_kept[summary.pairs[:, :2]].all(1)]
+            own_pairs[:, :2] = (count + np.cumsum(is_kept) - 1)[own_pairs[:, :2]]
+            pairs.append(own_pairs)
+            count = own.stop
 
-        # Where each row's frame starts, and how many rows it has.
-        firsts = np.flatnonzero(np.diff(sources, prepend=-1) | np.diff(self.rows["frame"], prepend=0))
-        sizes = np.diff(firsts, append=len(sources))
-        self._frame_starts = firsts.repeat(sizes)
-        self._frame_sizes = sizes.repeat(sizes)
+        self.records = records[:count]
+        self.means = means[:count]
+        self.sources = sources[:count]
+        first, last = self.records["first"], self.records["last"]
+        self.tracks = first["track"].astype(np.int64)
+        self.counts = self.records["detections"].astype(np.int64)
+        self.starts = np.where(first["frame"] == STILL, np.nan, first["seconds"])
+        self.ends = np.where(last["frame"] == STILL, np.nan, last["seconds"])
+        self.start_times = file_starts[:count] + first["seconds"]
+        self.end_times = file_starts[:count] + last["seconds"]
+        self._keys = self.sources * _KEYS_PER_FILE + self.tracks
 
-        tracks = np.arange(len(sources)) - self._frame_starts  # in a still, each person is a track
-        for video in store.videos():
-            tracks[rows_of(video, self.rows)] = tracks_of(store, video)
-
-        # The rows sorted by sighting: sighting s has _members[_bounds[s] : _bounds[s + 1]].
-        alive = np.flatnonzero(~np.isin(sources, [source.id for source in store.dead_sources()]))
-        keys = (sources * _KEYS_PER_FILE + tracks)[alive]
-        self._members = alive[np.argsort(keys, kind="stable")]
-        self._keys, self.counts = np.unique(keys, return_counts=True)
-        self._bounds = np.append(0, np.cumsum(self.counts))
-        self.sources, self.tracks = np.divmod(self._keys, _KEYS_PER_FILE)
-        self.of_row = np.full(len(sources), -1)
-        self.of_row[self._members] = np.arange(len(self)).repeat(self.counts)
-        self.starts = _seconds_of(self.rows[self._members[self._bounds[:-1]]])
-        self.ends = _seconds_of(self.rows[self._members[self._bounds[1:] - 1]])
+        one, other, frames = np.concatenate(pairs).T
+        one_way = sparse.csr_array((frames, (one, other)), shape=(count, count))
+        self.side_by_side = (one_way + one_way.T).tocsr()
 
     def __len__(self) -> int:
         return len(self._keys)
 
-    def members(self, sighting: int) -> np.ndarray:
-        """Its rows, in the order of time."""
-        return self._members[self._bounds[sighting] : self._bounds[sighting + 1]]
-
     def id_of(self, sighting: int) -> str:
-        """It holds until the file is indexed anew, and is never given to another."""
+        """It holds until its own file is indexed anew, and is never given to another."""
         return f"s{self.sources[sighting]}t{self.tracks[sighting]}"
 
     def with_id(self, name: str) -> int:
@@ -77,95 +111,21 @@ class SightingTable:
                 return place
         raise InputError(f"The index has no sighting {name}. Take an id, such as s1t0, from a new search or `people`.")
 
-    @functools.cached_property
-    def appearances(self) -> np.ndarray:
-        """[S, E], each one's unit(sum over its detections of score * embedding)."""
-        sums = self._weights @ self.embeddings
-        sums /= np.maximum(np.sqrt(np.einsum("se,se->s", sums, sums)), 1e-12)[:, None]  # in place: it may be large
-        return sums
+    def surest(self, sighting: int) -> Detection:
+        return detections_in(self.records["surest"][[sighting]], sighting)[0]
 
-    @functools.cached_property
-    def factors(self) -> np.ndarray:
-        """[S], what a search multiplies each one's cosine by: the mean of its `row_factors`."""
-        return self.row_factors((self._weights.sum(1) / self.counts).astype(np.float32))
+    def of_source(self, source: Source) -> range:
+        return range(*np.searchsorted(self.sources, [source.id, source.id + 1]).tolist())
 
-    def row_factors(self, scores: np.ndarray) -> np.ndarray:
+    def factors_of(self, scores: np.ndarray) -> np.ndarray:
         """The detection scores, or ones for a model that ranks by the cosine alone."""
         return scores if self._score_weighting else np.ones_like(scores)
 
-    @functools.cached_property
-    def surest_rows(self) -> np.ndarray:
-        """[S], each one's detection with the best score."""
-        order = np.lexsort((-self._weights.data, self.of_row[self._members]))
-        return self._members[order[self._bounds[:-1]]]
 
-    @functools.cached_property
-    def _weights(self) -> sparse.csr_array:
-        parts = self.rows["score"][self._members], self._members, self._bounds
-        return sparse.csr_array(parts, shape=(len(self), len(self.rows)))
-
-    @functools.cached_property
-    def side_by_side(self) -> sparse.csr_array:
-        """[S, S], true for two that some frame shows apart from each other, and so are different people."""
-        result = sparse.csr_array((len(self), len(self)), dtype=bool)
-        rows = np.flatnonzero(self.of_row >= 0)
-        later = self._frame_starts + self._frame_sizes - np.arange(len(self.rows)) - 1  # rows, in each one's frame
-        for step in range(1, later.max(initial=0) + 1):
-            rows = rows[later[rows] >= step]
-            first, second = self._apart(rows, rows + step)
-            pairs = self.of_row[first], self.of_row[second]
-            result += sparse.csr_array((np.ones(len(first), bool), pairs), shape=result.shape)
-        return (result + result.T).tocsr()
-
-    def some_neighbours(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Up to `count` random pairs of rows that are side by side in one frame."""
-        rows = np.flatnonzero((self.of_row >= 0) & (self._frame_sizes > 1))
-        if len(rows):
-            rows = np.sort(rng.choice(rows, count))
-        starts, sizes = self._frame_starts[rows], self._frame_sizes[rows]
-        other_places = (rows - starts + rng.integers(1, sizes)) % sizes
-        return self._apart(rows, starts + other_places)
-
-    def _apart(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        apart = ~nested(self.rows["box"][first], self.rows["box"][second], _MOST_SHARED)
-        return first[apart], second[apart]
-
-
-def _seconds_of(rows: np.ndarray) -> np.ndarray:
-    return np.where(rows["frame"] == STILL, np.nan, rows["seconds"])
-
-
-def rows_of(source: Source, rows: np.ndarray) -> np.ndarray:
-    first = source.first_row or 0
-    return first + np.flatnonzero(rows["source"][first : source.end_row or 0] == source.id)
-
-
-def tracks_of(store: IndexStore, source: Source) -> np.ndarray:
-    """The track of each of `rows_of` a video: as stored, or else followed now, which needs no footage."""
-    if (stored := store.tracks(source.id)) is not None:
-        return stored
-    rows, embeddings = store.arrays()
-    own = rows_of(source, rows)
-    frames, seconds, boxes = (rows[name][own] for name in ("frame", "seconds", "box"))
-    frame_steps, time_steps = np.diff(frames), np.diff(seconds)
-    advances = frame_steps > 0
-    paces = np.sort(time_steps[advances] / frame_steps[advances])
-    pace = min(paces[(len(paces) - 1) // 2], PATIENCE) if len(paces) else 0  # seconds a frame
-    # Where the gaps were not noted, one is where the rows' times outrun their usual pace.
-    starts = store.stretches(source.id) or frames[1:][time_steps - frame_steps * pace > PATIENCE]
-    stretches = np.searchsorted(starts, frames, "right")
-    tracker = Tracker(max(PATIENCE, 2 * source.stride * pace))
-    tracks = np.zeros(len(own), np.int32)
-    bounds = [*np.flatnonzero(np.diff(frames, prepend=-1)).tolist(), len(own)]
-    for start, stop in itertools.pairwise(bounds):
-        if start and stretches[start] != stretches[start - 1]:
-            tracker.cut()
-        tracks[start:stop] = tracker.follow(float(seconds[start]), boxes[start:stop], embeddings[own[start:stop]])
-    return tracks
-
-
-def store_missing_tracks(store: IndexStore) -> None:
-    """For the finished videos of a committed index."""
-    for source in store.finished_videos():
-        if store.tracks(source.id) is None:
-            store.set_tracks(source.id, tracks_of(store, source))
+def _stay_in_zones(sightings: np.ndarray, zones: tuple[tuple[float, ...], ...]) -> np.ndarray:
+    """[S], true for one whose boxes all have their centre in the same zone."""
+    ranges = sightings["range"]
+    result = np.zeros(len(sightings), bool)
+    for zone in zones:
+        result |= (ranges[:, :2] >= zone[:2]).all(1) & (ranges[:, 2:] <= zone[2:]).all(1)
+    return result

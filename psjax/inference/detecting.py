@@ -11,7 +11,7 @@ from input_pipeline.common.outputs import PICTURE, VIDEO, check_output
 from input_pipeline.common.parallel import prefetched, progress
 from input_pipeline.media.moments import is_video_file, picture_of
 from input_pipeline.media.video import Video
-from psjax.index.store import PathLike
+from psjax.index.header import PathLike
 from psjax.models.numbering import Found, numbered, people_in
 from psjax.reports.drawn_detections import draw_picture, drawn_video
 

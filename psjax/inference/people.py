@@ -1,7 +1,7 @@
 """Who is in an index."""
 
 from input_pipeline.common.errors import InputError
-from psjax.index.coverage import warn_of_omissions
+from psjax.index.coverage import warn_of
 from psjax.matching.grouping import Person, numbered_people
 from psjax.matching.opened_index import IndexLike, as_index
 
@@ -11,5 +11,5 @@ def people(index: IndexLike, top: int | None = None) -> list[Person]:
     if top is not None and top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
     index = as_index(index)
-    warn_of_omissions(index.store)
+    warn_of(index.omissions)
     return numbered_people(index, 1, top or len(index.sightings))

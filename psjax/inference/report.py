@@ -8,7 +8,7 @@ from typing import Any
 from input_pipeline.common.errors import InputError
 from input_pipeline.common.outputs import REPORT, check_output
 from input_pipeline.media.images import read_image
-from psjax.index.store import PathLike
+from psjax.index.header import PathLike
 from psjax.matching.grouping import Person
 from psjax.matching.opened_index import IndexLike, as_index
 from psjax.matching.ranking import Hit, Hits, queries_of

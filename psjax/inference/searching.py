@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from input_pipeline.common.errors import InputError
-from psjax.index.coverage import warn_of_omissions
-from psjax.index.store import PathLike
+from psjax.index.coverage import warn_of
+from psjax.index.header import PathLike
 from psjax.matching.opened_index import Index, IndexLike, as_index
 from psjax.matching.queries import checked_query
 from psjax.matching.ranking import Hit, Hits, best_hits, verdict
@@ -43,7 +43,8 @@ def search(
         embeddings: [E] or [K, E], from the index's model.
         like: ids of sightings that are the person. They, and whoever was seen beside them, are not among the hits.
         unlike: ids of sightings that are not. Those that are more like them than like the query sink.
-        cameras, start, end: search only there and then. Times count from each video's start, and leave out stills.
+        cameras, start, end: search only there and then. A time is on the clock, as in "2024-03-01 23:59:50", or
+            counts from each video's start, as in 7.5.
         other_cameras: leave out the cameras that the views come from, or without views that of the first `like`.
     """
     if top < 1:
@@ -64,5 +65,5 @@ def search(
         end=end,
         other_cameras=other_cameras,
     )
-    warn_of_omissions(index.store)
+    warn_of(index.omissions)
     return best_hits(index, query, top)

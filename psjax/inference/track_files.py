@@ -3,12 +3,10 @@
 import logging
 from pathlib import Path
 
-import numpy as np
-
 from input_pipeline.common.errors import InputError
 from input_pipeline.common.outputs import new_folder
-from psjax.index.coverage import warn_of_omissions
-from psjax.index.store import PathLike
+from psjax.index.coverage import warn_of
+from psjax.index.header import PathLike
 from psjax.matching.opened_index import IndexLike, as_index
 from psjax.reports import track_formats
 
@@ -37,15 +35,14 @@ def write_tracks(index: IndexLike, out: PathLike, format: str, embeddings: bool 
     if not files:
         nobody = "nobody in a video" if format == "mot" else "nobody"
         raise InputError(f"{index.folder} holds {nobody}, so there is nothing to write.")
-    warn_of_omissions(index.store)
+    warn_of(index.omissions)
     with new_folder(Path(out).expanduser(), "--out") as folder:
         if format == "mot":
-            written = {file.name: track_formats.write_mot(index, file, folder, ids == "people") for file in files}
-        else:
-            write = track_formats.write_coco if format == "coco" else track_formats.write_csv
-            write(index, files, folder)
-            written = {"embeddings": np.concatenate([file.rows for file in files])}
+            return sum(track_formats.write_mot(index, file, folder, ids == "people", embeddings) for file in files)
+        write = track_formats.write_coco if format == "coco" else track_formats.write_csv
+        write(index, files, folder)
+        count = int(index.sightings.counts.sum())
         if embeddings:
-            for name, rows in written.items():
-                track_formats.write_embeddings(index, rows, folder / f"{name}.npy")
-    return sum(map(len, written.values()))
+            rows = (index.rows_in(file.source) for file in files)
+            track_formats.write_embeddings(index, rows, count, folder / "embeddings.npy")
+        return count

@@ -6,8 +6,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from psjax.index.sightings import Sighting, sightings_at
+from psjax.index.sighting_table import detections_in
 from psjax.matching.opened_index import Index
+from psjax.matching.sightings import Sighting, sightings_at
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,16 +16,16 @@ class Person:
     id: int  # from 1 for the most seen; it may change when the index does
     detections: int
     cameras: list[str]
-    sightings: list[Sighting]  # by camera, file and time, each shown by its surest detection
+    sightings: list[Sighting]  # by camera and time, each shown by its surest detection
 
 
 def numbered_people(index: Index, first: int, count: int) -> list[Person]:
     """Up to `count` people, from the one with the id `first`."""
     ids = index.person_of_sighting
     chosen = np.flatnonzero((ids >= first) & (ids < first + count))
-    chosen = chosen[np.lexsort((index.camera_of_sighting[chosen], ids[chosen]))]
+    chosen = chosen[np.lexsort((index.sightings.start_times[chosen], index.camera_of_sighting[chosen], ids[chosen]))]
     by_person = defaultdict(list)
-    shown = sightings_at(index, index.sightings.surest_rows[chosen])
+    shown = sightings_at(index, detections_in(index.sightings.records["surest"][chosen], chosen))
     for person, sighting in zip(ids[chosen].tolist(), shown, strict=True):
         by_person[person].append(sighting)
     return [

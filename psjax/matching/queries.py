@@ -9,12 +9,10 @@ import numpy as np
 
 from input_pipeline.common.arrays import unit_rows
 from input_pipeline.common.errors import InputError
-from input_pipeline.media.times import as_seconds
-from psjax.index.reader import IndexReader
-from psjax.index.store import PathLike
+from psjax.index.header import PathLike
+from psjax.matching.opened_index import Index
+from psjax.matching.periods import Period, Time, period_of
 from psjax.matching.views import EmbeddedView, View, embed_view
-
-Time = str | float | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,12 +24,11 @@ class Query:
     like: list[int]
     unlike: list[int]
     cameras: list[int]  # those that are searched
-    start: float | None
-    end: float | None
+    period: Period | None
 
 
 def checked_query(
-    index: IndexReader,
+    index: Index,
     *,
     views: Sequence[View | EmbeddedView],
     embeddings: Any,
@@ -47,18 +44,17 @@ def checked_query(
     unliked = _sighting_numbers(index, unlike)
     if both := set(liked) & set(unliked):
         raise InputError(f"{index.sightings.id_of(min(both))} is given as both like and unlike. Choose one.")
-    first = None if start is None else as_seconds(start)
-    last = None if end is None else as_seconds(end)
-    if first is not None and last is not None and first > last:
-        raise InputError(f"The time to search from, {start}, is after the time to search to, {end}. Swap them.")
     searched = {index.camera_named(name) for name in _as_list(cameras)} or set(range(len(index.cameras)))
-    vectors = _unit_embeddings(embeddings, index.sightings.embeddings.shape[1])
+    vectors = _unit_embeddings(embeddings, index.sightings.embedding_size)
     if not (len(views) or len(vectors) or liked):
         raise InputError("Say whom to search for: give a --query, or a sighting's id as --like.")
+    period = period_of(index, sorted(searched), start, end)
+    if len(vectors):
+        vectors = index.corrected.given(vectors)
     embedded = [view if isinstance(view, EmbeddedView) else embed_view(index, view) for view in views]
     if other_cameras:
         searched -= _own_cameras(index, embedded, liked)
-    return Query(embedded, vectors, liked, unliked, sorted(searched), first, last)
+    return Query(embedded, vectors, liked, unliked, sorted(searched), period)
 
 
 def _as_list(values: Any) -> list[Any]:
@@ -66,7 +62,7 @@ def _as_list(values: Any) -> list[Any]:
     return [values] if isinstance(values, str | os.PathLike) else list(values)
 
 
-def _sighting_numbers(index: IndexReader, ids: Sequence[str]) -> list[int]:
+def _sighting_numbers(index: Index, ids: Sequence[str]) -> list[int]:
     return list(dict.fromkeys(index.sightings.with_id(name) for name in _as_list(ids)))
 
 
@@ -82,7 +78,7 @@ def _unit_embeddings(embeddings: Any, size: int) -> np.ndarray:
     return unit_rows(vectors)
 
 
-def _own_cameras(index: IndexReader, views: Sequence[EmbeddedView], liked: Sequence[int]) -> set[int]:
+def _own_cameras(index: Index, views: Sequence[EmbeddedView], liked: Sequence[int]) -> set[int]:
     """The cameras of the views or, without views, that of the first liked sighting."""
     if views:
         cameras = {view.camera for view in views if view.camera is not None}

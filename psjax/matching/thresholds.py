@@ -11,13 +11,18 @@ So `expected` strangers of the whole index pass it. To stand out, a hit must als
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from psjax.clustering.linkage import merges
+from psjax.index.reader import IndexReader
 from psjax.index.sighting_table import SightingTable
+from psjax.matching.appearances import Appearances, Corrected
+
+Vectors = Callable[[np.ndarray], np.ndarray]  # sightings [N] -> their unit vectors [N, E]
 
 # The strangers, of all in the index, who are expected above each threshold. Chosen on Terrace's tuning part.
 _ABOVE_JOIN, _ABOVE_STANDING_OUT = 1.0, 0.2
@@ -25,6 +30,8 @@ _LOWEST_QUANTILE = 0.7
 _MIN_PAIRS, _DRAWN_PAIRS = 20, 20_000
 _PROBES = 300  # detections that are searched for, to see what the best hit of someone present is like
 _COUNTED = 1500  # sightings, among which people are counted
+_FILES_FOR_VIEWS = 200  # that are read for single embeddings
+_AT_ONCE = 1000  # pairs
 
 
 class StandingOut(NamedTuple):
@@ -36,49 +43,87 @@ class StandingOut(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Thresholds:
-    """Those for standing out are None if too few people were seen together."""
+    """They are None if too few people were seen together."""
 
-    usual: float  # the median cosine between strangers
-    join: float  # the mean cosine down to which sightings are grouped
     one_view: StandingOut | None = None  # for a query of one picture
     many_views: StandingOut | None = None  # several resemble everyone a little more
 
 
-def estimate_thresholds(sightings: SightingTable, cameras: np.ndarray) -> Thresholds:
-    """`cameras` [S] has each sighting's."""
+def joining_thresholds(table: SightingTable, vectors: np.ndarray) -> tuple[float, float]:
+    """For unit vectors [S, E]: the median cosine of strangers, and the mean cosine down to which groups are joined."""
     rng = np.random.default_rng(0)
-    appearances = sightings.appearances
-    sample = np.sort(rng.permutation(len(sightings))[:_COUNTED])
+    sample = _sample(table, rng)
     first, second = np.triu_indices(len(sample), 1)
     if len(first) < _MIN_PAIRS:
-        return Thresholds(0.0, 1.0)
-    anyone = (appearances[sample] @ appearances[sample].T)[first, second]
-    rows, others = sightings.some_neighbours(_DRAWN_PAIRS, rng)
-    own, other = sightings.of_row[rows], sightings.of_row[others]
-    if len(np.unique(np.minimum(own, other) << 32 | np.maximum(own, other))) < _MIN_PAIRS:
-        guessed = _lower_half_mirrored(anyone)
-        return Thresholds(float(np.median(guessed)), _join_and_crowd(sightings, sample, guessed)[0])
-    strangers = _products(appearances, own, appearances, other)
-    join, crowd = _join_and_crowd(sightings, sample, strangers)
+        return 0.0, 1.0
+    own, other = _neighbours(table, rng)
+    if len(own):
+        strangers = _products(vectors.__getitem__, own, vectors.__getitem__, other)
+    else:
+        strangers = _lower_half_mirrored((vectors[sample] @ vectors[sample].T)[first, second])
+    return float(np.median(strangers)), _join_and_crowd(table, sample, vectors[sample], strangers)[0]
+
+
+def estimate_thresholds(
+    index: IndexReader, corrected: Corrected, appearances: Appearances, factors: np.ndarray
+) -> Thresholds:
+    """`factors` [S] are what a search multiplies each sighting's cosine by."""
+    table, cameras = index.sightings, index.camera_of_sighting
+    rng = np.random.default_rng(0)
+    sample = _sample(table, rng)
+    own, other = _neighbours(table, rng)
+    if not len(own):
+        return Thresholds()
+    sampled = appearances.of(sample)
+    first, second = np.triu_indices(len(sample), 1)
+    anyone = (sampled @ sampled.T)[first, second]
     in_one_camera = cameras[sample[first]] == cameras[sample[second]]
+    strangers = _products(appearances.of, own, appearances.of, other)
+    crowd = _join_and_crowd(table, sample, sampled, strangers)[1]
     usual = float(np.median(strangers))
-    probes = rng.permutation(len(rows))[:_PROBES]
-    thresholds = []
-    at_home = cameras[own[probes], None] == cameras[sample]
-    for views, of in ((sightings.embeddings, rows), (appearances, own)):
-        level = _level(_products(views, of, appearances, other) * sightings.factors[other], _ABOVE_STANDING_OUT, crowd)
-        levels = level, _across(level, anyone[in_one_camera], anyone[~in_one_camera])
-        hits = np.where(
-            own[probes, None] == sample, -1, views[of[probes]] @ appearances[sample].T * sightings.factors[sample]
-        )
-        halfway = ((usual + float(np.median(np.where(there, hits, -1).max(1)))) / 2 for there in (at_home, ~at_home))
-        thresholds.append(StandingOut(*map(max, levels, halfway)))
-    return Thresholds(usual, join, *thresholds)
+
+    def standing_out(query_of: Vectors, own: np.ndarray, other: np.ndarray) -> StandingOut:
+        level = _level(_products(query_of, own, appearances.of, other) * factors[other], _ABOVE_STANDING_OUT, crowd)
+        level_elsewhere = _across(level, anyone[in_one_camera], anyone[~in_one_camera])
+        probes = own[:_PROBES]
+        hits = np.where(probes[:, None] == sample, -1, query_of(probes) @ sampled.T * factors[sample])
+        at_home = cameras[probes, None] == cameras[sample]
+
+        def halfway(searched: np.ndarray) -> float:
+            return (usual + float(np.median(np.where(searched, hits, -1).max(1)))) / 2
+
+        return StandingOut(max(level, halfway(at_home)), max(level_elsewhere, halfway(~at_home)))
+
+    files = list(dict.fromkeys(table.sources[own].tolist()))[:_FILES_FOR_VIEWS]
+    is_read = np.isin(table.sources[own], files)
+    views = {each: corrected.views(index.views_of(each)[1], each) for each in np.unique(own[is_read]).tolist()}
+
+    def a_view_of(sightings: np.ndarray) -> np.ndarray:
+        return np.stack([views[each][rng.integers(len(views[each]))] for each in sightings.tolist()])
+
+    return Thresholds(standing_out(a_view_of, own[is_read], other[is_read]), standing_out(appearances.of, own, other))
 
 
-def _products(left: np.ndarray, left_rows: np.ndarray, right: np.ndarray, right_rows: np.ndarray) -> np.ndarray:
-    parts = zip(np.array_split(left_rows, 20), np.array_split(right_rows, 20), strict=True)
-    return np.concatenate([np.einsum("ne,ne->n", left[a], right[b]) for a, b in parts])
+def _sample(table: SightingTable, rng: np.random.Generator) -> np.ndarray:
+    return np.sort(rng.permutation(len(table))[:_COUNTED])
+
+
+def _neighbours(table: SightingTable, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Random pairs of sightings, as often as frames show them side by side. There are none if too few are known."""
+    pairs = table.side_by_side
+    if pairs.nnz < 2 * _MIN_PAIRS:
+        return np.zeros(0, int), np.zeros(0, int)
+    frames = np.cumsum(pairs.data, dtype=np.int64)
+    drawn = np.searchsorted(frames, rng.integers(frames[-1], size=_DRAWN_PAIRS), "right")
+    return np.searchsorted(pairs.indptr, drawn, "right") - 1, pairs.indices[drawn].astype(int)
+
+
+def _products(left_of: Vectors, left: np.ndarray, right_of: Vectors, right: np.ndarray) -> np.ndarray:
+    """Of pairs of sightings. A pair that is drawn often is worked out once."""
+    pairs, places = np.unique(np.column_stack([left, right]), axis=0, return_inverse=True)
+    blocks = np.split(pairs, range(_AT_ONCE, len(pairs), _AT_ONCE))
+    products = [np.einsum("ne,ne->n", left_of(block[:, 0]), right_of(block[:, 1])) for block in blocks]
+    return np.concatenate(products)[places]
 
 
 def _level(strangers: np.ndarray, expected_above: float, crowd: float) -> float:
@@ -102,7 +147,9 @@ def _across(level: float, within: np.ndarray, across: np.ndarray) -> float:
     return float(new.mean() + (level - old.mean()) * new.std() / max(old.std(), 1e-6))
 
 
-def _join_and_crowd(sightings: SightingTable, sample: np.ndarray, strangers: np.ndarray) -> tuple[float, float]:
+def _join_and_crowd(
+    sightings: SightingTable, sample: np.ndarray, vectors: np.ndarray, strangers: np.ndarray
+) -> tuple[float, float]:
     """The cosine down to which sightings are joined, and the effective number of people.
 
         crowd = pairs of detections / pairs within one group
@@ -112,9 +159,7 @@ def _join_and_crowd(sightings: SightingTable, sample: np.ndarray, strangers: np.
     The groups depend on `join`, so it starts at its lowest and is raised until `unmet` stops growing.
     """
     weights, apart = sightings.counts[sample].astype(float), sightings.side_by_side[sample][:, sample]
-    tree = merges(
-        sightings.appearances[sample], weights, apart, float(np.median(strangers)), _level(strangers, _ABOVE_JOIN, 1)
-    )
+    tree = merges(vectors, weights, apart, float(np.median(strangers)), _level(strangers, _ABOVE_JOIN, 1))
     excess = np.square(weights).sum() * (1 - len(sample) / len(sightings))  # a sample has more pairs within a sighting
     pairs, unmet = weights.sum() ** 2 - excess, 1.0
     while True:

@@ -11,10 +11,13 @@ import numpy as np
 from input_pipeline.common.boxes import area, box_text
 from input_pipeline.common.errors import InputError
 from input_pipeline.media.images import as_rgb
+from input_pipeline.media.light import COLOUR, light_of
 from input_pipeline.media.moments import picture_of
 from input_pipeline.media.times import clock
+from psjax.index.backdrops import camera_showing
 from psjax.index.catalogue import Source
-from psjax.index.reader import IndexReader
+from psjax.index.footage import turned
+from psjax.matching.opened_index import Index
 from psjax.models.numbering import Found, people_in
 
 if TYPE_CHECKING:
@@ -45,11 +48,11 @@ class EmbeddedView:
     name: str
     image: np.ndarray
     box: np.ndarray | None
-    embedding: np.ndarray
+    embedding: np.ndarray  # corrected
     camera: int | None  # of the index's, if it is known
 
 
-def embed_view(index: IndexReader, view: View) -> EmbeddedView:
+def embed_view(index: Index, view: View) -> EmbeddedView:
     if sum((view.box is not None, view.person is not None, view.crop)) > 1:
         raise InputError("Say who is meant in one way for each query: by --box, by --person or by --crop.")
     name, image, source = _read(index, view)
@@ -63,22 +66,20 @@ def embed_view(index: IndexReader, view: View) -> EmbeddedView:
     return embed_picture(index, name, image, box, camera)
 
 
-def embed_picture(
-    index: IndexReader, name: str, image: np.ndarray, box: Any, camera: int | None = None
-) -> EmbeddedView:
+def embed_picture(index: Index, name: str, image: np.ndarray, box: Any, camera: int | None = None) -> EmbeddedView:
     """Without a box the image is a crop. Without a camera, a scene may be known by its view."""
-    from psjax.index.cameras import camera_showing  # both import JAX
-    from psjax.models.model import checked_boxes
+    from psjax.models.model import checked_boxes  # which imports JAX
 
     if box is None:
-        return EmbeddedView(name, image, None, index.model_at(camera).embed(image)[0], camera)
+        raw = index.model_at(camera).embed(image)[0]
+        return EmbeddedView(name, image, None, index.corrected.embeddings(raw, camera, COLOUR), camera)
     boxes = checked_boxes(box, image)
     if len(boxes) != 1:
         raise InputError(f"{name}: a query has one box, not {len(boxes)}. Give each as a view of its own.")
-    if camera is None and (shown := camera_showing(index.store, image)) in index.cameras:
-        camera = index.cameras.index(shown)
+    if camera is None and (camera := camera_showing(image, index.backdrops)) is not None:
         log.info("%s shows the view of %s, and is embedded as from there.", name, index.camera_names[camera])
-    return EmbeddedView(name, image, boxes[0], index.model_at(camera).embed(image, boxes)[0], camera)
+    raw = index.model_at(camera).embed(image, boxes)[0]
+    return EmbeddedView(name, image, boxes[0], index.corrected.embeddings(raw, camera, light_of(image)), camera)
 
 
 def is_surely_a_crop(image: np.ndarray) -> bool:
@@ -86,7 +87,7 @@ def is_surely_a_crop(image: np.ndarray) -> bool:
     return width < min(height, _NARROWEST_SCENE)
 
 
-def _read(index: IndexReader, view: View) -> tuple[str, np.ndarray, Source | None]:
+def _read(index: Index, view: View) -> tuple[str, np.ndarray, Source | None]:
     """The view's name for messages, its pixels, and its file if the index holds that."""
     if not isinstance(view.source, str | os.PathLike):
         if view.at is not None:
@@ -97,11 +98,12 @@ def _read(index: IndexReader, view: View) -> tuple[str, np.ndarray, Source | Non
     name = os.fspath(view.source)
     if seconds is not None:
         name += f" at {clock(seconds)}"
-    return name, image, index.store.find(path.resolve())
+    source = index.catalogue.sources_by_path().get(path.resolve())
+    return name, turned(image, source.rotation if source else 0), source
 
 
-def _holds_several_people(index: IndexReader, source: Source | None) -> bool:
-    return source is not None and int(np.count_nonzero(index.sightings.sources == source.id)) > 1
+def _holds_several_people(index: Index, source: Source | None) -> bool:
+    return source is not None and source.sightings > 1
 
 
 def _numbered_box(name: str, people: list[Found], number: int) -> list[float]:
@@ -110,7 +112,7 @@ def _numbered_box(name: str, people: list[Found], number: int) -> list[float]:
     return people[number - 1].box
 
 
-def _only_person(index: IndexReader, name: str, image: np.ndarray, may_be_crop: bool) -> list[float] | None:
+def _only_person(index: Index, name: str, image: np.ndarray, may_be_crop: bool) -> list[float] | None:
     """The box of a scene's one person, or None for a crop. What could be read in two ways is refused, or said."""
     height, width, _ = image.shape
     if may_be_crop and is_surely_a_crop(image):

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from psjax.index.coverage import omissions
 from psjax.matching.grouping import Person, longest_sightings
 from psjax.matching.opened_index import Index
 from psjax.reports.pictures import Shot, shots_of, strip
 from psjax.reports.rendering import render
-from psjax.reports.timelines import Timeline, timelines
+from psjax.reports.timelines import Timelines, timelines
 
 _CROPS_OF_A_PERSON = 10
 
@@ -17,16 +16,16 @@ class _Card(NamedTuple):
     person: Person
     longest: str  # the id of a sighting
     shots: list[Shot]
-    cameras: list[Timeline]
+    cameras: Timelines
 
 
 def people_page(index: Index, people: Sequence[Person]) -> bytes:
     table = index.sightings
     shown = [longest_sightings(person, _CROPS_OF_A_PERSON) for person in people]
-    rows = [[int(table.surest_rows[table.with_id(seen.id)]) for seen in sightings] for sightings in shown]
-    shots = shots_of(index, (row for own in rows for row in own))
+    surest = [[table.surest(table.with_id(seen.id)) for seen in sightings] for sightings in shown]
+    shots = shots_of(index, (detection for own in surest for detection in own))
     cards = []
-    for person, longest, own_rows in zip(people, shown, rows, strict=True):
+    for person, longest, own in zip(people, shown, surest, strict=True):
         cameras = timelines(index, [table.with_id(seen.id) for seen in person.sightings], cameras=())
-        cards.append(_Card(person, longest[0].id, strip(shots, own_rows), cameras))
-    return render("people.html", cards=cards, total=index.people_count, notes=omissions(index.store))
+        cards.append(_Card(person, longest[0].id, strip(shots, own), cameras))
+    return render("people.html", cards=cards, total=index.people_count, notes=index.omissions)

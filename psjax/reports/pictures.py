@@ -9,7 +9,8 @@ from input_pipeline.media.drawing import shrunk, with_boxes
 from input_pipeline.media.images import cut_out
 from psjax.index import footage
 from psjax.index.reader import IndexReader
-from psjax.index.sightings import Sighting, sightings_at
+from psjax.index.sighting_table import Detection
+from psjax.matching.sightings import Sighting, sightings_at
 from psjax.reports.rendering import data_address
 
 _SCENE_SIZE = (300, 900)
@@ -38,21 +39,23 @@ def query_picture(name: str, image: np.ndarray, box: Any) -> QueryPicture:
     return QueryPicture(name, box, data_address(shrunk(crop, *_SCENE_SIZE)), _scene(image, np.asarray(box)))
 
 
-def shots_of(index: IndexReader, rows: Iterable[int], with_scene: Collection[int] = ()) -> dict[int, Shot]:
-    """By row, for the rows whose file is at hand. Each file is read once."""
+def shots_of(
+    index: IndexReader, detections: Iterable[Detection], with_scene: Collection[Detection] = ()
+) -> dict[Detection, Shot]:
+    """For those whose file is at hand. Each file is read once."""
 
-    def shot(row: int, image: np.ndarray) -> Shot:
-        box = index.sightings.rows["box"][row]
+    def shot(detection: Detection, image: np.ndarray) -> Shot:
+        box = np.array(detection.box)
         crop = cut_out(image, box)
-        scene = _scene(image, box) if row in with_scene and crop.shape != image.shape else None
-        (seen,) = sightings_at(index, np.array([row]))
+        scene = _scene(image, box) if detection in with_scene and crop.shape != image.shape else None
+        (seen,) = sightings_at(index, [detection])
         return Shot(seen, data_address(shrunk(crop, *_CROP_SIZE)), scene)
 
-    return footage.pictures(index, rows, shot)
+    return footage.pictures(index, detections, shot)
 
 
-def strip(shots: dict[int, Shot], rows: Sequence[int]) -> list[Shot]:
-    return [shots[row] for row in rows if row in shots]
+def strip(shots: dict[Detection, Shot], detections: Sequence[Detection]) -> list[Shot]:
+    return [shots[detection] for detection in detections if detection in shots]
 
 
 def _scene(image: np.ndarray, box: np.ndarray) -> str:

@@ -12,7 +12,8 @@ from input_pipeline.common.boxes import box_text
 from input_pipeline.common.outputs import REPORT, output_file
 from input_pipeline.common.text import counted, printable
 from input_pipeline.media.images import encode
-from input_pipeline.media.times import clock, span
+from input_pipeline.media.times import clock
+from psjax.matching.sightings import when_seen, when_shown
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -35,7 +36,8 @@ _ENVIRONMENT = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_ENVIRONMENT.globals.update(box_text=box_text, clock=clock, counted=counted, span=span, stamp=REPORT.stamp)
+_ENVIRONMENT.globals.update(box_text=box_text, clock=clock, counted=counted, stamp=REPORT.stamp)
+_ENVIRONMENT.globals.update(when_seen=when_seen, when_shown=when_shown)
 
 
 def render(template: str, **values: Any) -> bytes:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from input_pipeline.media.times import clock
-from psjax.index.coverage import omissions
-from psjax.index.footage import rows_along
-from psjax.index.sightings import Sighting, sightings_at
+from psjax.index.footage import detections_along
+from psjax.index.sighting_table import Detection, detections_in
 from psjax.matching.opened_index import Index
 from psjax.matching.queries import Query
 from psjax.matching.ranking import Hit, verdict
+from psjax.matching.sightings import Sighting, sightings_at
 from psjax.reports.pictures import QueryPicture, Shot, query_picture, shots_of, strip
 from psjax.reports.rendering import render
 from psjax.reports.timelines import timelines
@@ -38,12 +37,12 @@ def search_page(
     found = [table.with_id(hit.id) for hit in hits]
     like = [sighting for query in queries for sighting in query.like]
     unlike = [sighting for query in queries for sighting in query.unlike]
-    along = {sighting: rows_along(index, sighting, _CROPS_ALONG) for sighting in found + like + unlike}
-    best_rows = [_row_of(index, sighting, hit.frame) for sighting, hit in zip(found, hits, strict=True)]
-    shots = shots_of(index, [*best_rows, *(row for rows in along.values() for row in rows)], set(best_rows))
+    along = {sighting: detections_along(index, sighting, _CROPS_ALONG) for sighting in found + like + unlike}
+    best = [_detection_at(index, sighting, hit.frame) for sighting, hit in zip(found, hits, strict=True)]
+    shots = shots_of(index, [*best, *(detection for own in along.values() for detection in own)], set(best))
 
     def given(sightings: list[int]) -> list[_Card]:
-        shown = sightings_at(index, table.surest_rows[sightings])
+        shown = sightings_at(index, map(table.surest, sightings))
         return [_Card(seen, strip(shots, along[number])) for number, seen in zip(sightings, shown, strict=True)]
 
     labels = {hit.id: _Label(str(rank), "weak" if hit.stands_out is False else "") for rank, hit in enumerate(hits, 1)}
@@ -53,7 +52,7 @@ def search_page(
     return render(
         "search.html",
         verdict=verdict(hits),
-        notes=[*(line for query in queries for line in _filters(index, query)), *omissions(index.store)],
+        notes=[*(line for query in queries for line in _filters(index, query)), *index.omissions],
         query_pictures=[*pictures, *(query_picture(view.name, view.image, view.box) for view in views)],
         embeddings=sum(len(query.embeddings) for query in queries),
         like=given(like),
@@ -61,15 +60,15 @@ def search_page(
         cameras=timelines(index, found + like, searched, labelled=True),
         labels=labels,
         hits=[
-            _Card(hit, strip(shots, along[sighting]), shots.get(row))
-            for hit, sighting, row in zip(hits, found, best_rows, strict=True)
+            _Card(hit, strip(shots, along[sighting]), shots.get(detection))
+            for hit, sighting, detection in zip(hits, found, best, strict=True)
         ],
     )
 
 
-def _row_of(index: Index, sighting: int, frame: int | None) -> int:
-    rows = index.sightings.members(sighting)
-    return int(rows[(index.sightings.rows["frame"][rows] == frame).argmax()])
+def _detection_at(index: Index, sighting: int, frame: int | None) -> Detection:
+    rows = index.rows_of(sighting)
+    return detections_in(rows[[(rows["frame"] == frame).argmax()]], sighting)[0]
 
 
 def _filters(index: Index, query: Query) -> list[str]:
@@ -77,7 +76,6 @@ def _filters(index: Index, query: Query) -> list[str]:
     if len(query.cameras) < len(index.cameras):
         names = ", ".join(index.camera_names[camera] for camera in query.cameras)
         lines.append(f"Cameras searched: {names or 'none'}.")
-    if query.start is not None or query.end is not None:
-        end = "the end" if query.end is None else clock(query.end)
-        lines.append(f"Times searched: {clock(query.start or 0)} to {end}.")
+    if query.period:
+        lines.append(f"Times searched: {query.period.text}.")
     return lines

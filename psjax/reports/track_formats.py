@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,63 +12,56 @@ import numpy as np
 from input_pipeline.common.parallel import progress
 from input_pipeline.common.text import printable
 from input_pipeline.media.images import write_image
+from input_pipeline.recorders.names import camera_names
 from input_pipeline.records import UNLABELLED
-from psjax.index.catalogue import STILL, Source
+from psjax.index.catalogue import Source
 from psjax.index.footage import check_at_hand, frames_of
-from psjax.index.reader import short_names
+from psjax.index.observations import STILL
+from psjax.index.sighting_table import Detection, detections_in
 from psjax.matching.opened_index import Index
 
-_COPY_ROWS = 65536
 _LONGEST_NAME = 50
+_COLUMNS = "source camera frame seconds sighting person x1 y1 x2 y2 score time track"
 
 
 class IndexedFile(NamedTuple):
     source: Source
-    rows: np.ndarray  # in frame order
     name: str  # safe as a file's, and no other's
 
 
-class _Detection(NamedTuple):
-    sighting: int
-    frame: int
-    seconds: float
-    box: list[float]
-    score: float
-
-
 def files_with_people(index: Index) -> list[IndexedFile]:
-    table = index.sightings
-    rows = np.flatnonzero(table.of_row >= 0)
-    rows = rows[np.argsort(table.rows["source"][rows], kind="stable")]
-    numbers, firsts = np.unique(table.rows["source"][rows], return_index=True)
-    sources = [index.source(number) for number in numbers.tolist()]
-    return list(map(IndexedFile, sources, np.split(rows, firsts[1:]), _safe_names(sources)))
+    sources = [index.source(number) for number in np.unique(index.sightings.sources).tolist()]
+    return list(map(IndexedFile, sources, _safe_names(sources)))
 
 
-def write_mot(index: Index, file: IndexedFile, folder: Path, by_people: bool) -> np.ndarray:
-    """Returns the rows written. MOT counts frames and ids from 1."""
-    table = index.sightings
-    ids = _people_once_a_frame(index, file.rows) if by_people else table.tracks[table.of_row[file.rows]] + 1
+def write_mot(index: Index, file: IndexedFile, folder: Path, by_people: bool, embeddings: bool) -> int:
+    """Returns the number of lines. MOT counts frames and ids from 1."""
+    rows, sightings = index.rows_in(file.source)
+    ids = _people_once_a_frame(index, rows, sightings) if by_people else rows["track"] + 1
     has_id = ids != UNLABELLED
-    rows = file.rows[has_id]
-    detections = table.rows[rows]
-    corners = detections["box"][:, :2]
-    sides = detections["box"][:, 2:] - corners
-    lines = np.column_stack([detections["frame"] + 1, ids[has_id], corners, sides, detections["score"]])
+    rows, sightings, ids = rows[has_id], sightings[has_id], ids[has_id]
+    corners = rows["box"][:, :2]
+    sides = rows["box"][:, 2:] - corners
+    lines = np.column_stack([rows["frame"] + 1, ids, corners, sides, rows["score"]])
     np.savetxt(folder / f"{file.name}.txt", lines, "%d,%d,%.1f,%.1f,%.1f,%.1f,%.3f,-1,-1,-1")
-    return rows
+    if embeddings:
+        write_embeddings(index, [(rows, sightings)], len(rows), folder / f"{file.name}.npy")
+    return len(rows)
 
 
 def write_csv(index: Index, files: list[IndexedFile], folder: Path) -> None:
     with (folder / "tracks.csv").open("w", encoding="utf-8", newline="") as text:
         writer = csv.writer(text)
-        writer.writerow(["source", "camera", "frame", "seconds", "sighting", "person", "x1", "y1", "x2", "y2", "score"])
+        writer.writerow(_COLUMNS.split())
         for file in files:
             where = _as_text(str(file.source.path)), _as_text(index.camera_name_of(file.source))
-            for detection in _detections(index, file):
+            for detection in detections_in(*index.rows_in(file.source)):
+                sighting = detection.sighting
                 when = ("", "") if detection.frame == STILL else (detection.frame, detection.seconds)
-                who = index.sightings.id_of(detection.sighting), index.person_of_sighting[detection.sighting]
-                writer.writerow([*where, *when, *who, *detection.box, detection.score])
+                who = index.sightings.id_of(sighting), index.person_of_sighting[sighting]
+                time = index.time_of(file.source, detection.seconds)
+                track = index.track_of_sighting[sighting] + 1
+                writer.writerow([*where, *when, *who, *detection.box, round(detection.score, 3), time, track])
 
 
 def write_coco(index: Index, files: list[IndexedFile], folder: Path) -> None:
@@ -79,7 +72,8 @@ def write_coco(index: Index, files: list[IndexedFile], folder: Path) -> None:
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     for file in progress(files, "Writing frames", unit="file"):
-        detections = list(_detections(index, file))
+        rows, sightings = index.rows_in(file.source)
+        detections = detections_in(rows, sightings)
         times = {detection.frame: detection.seconds for detection in detections}
         image_ids = {}
         for frame, image in frames_of(index, file.source, times):
@@ -90,8 +84,10 @@ def write_coco(index: Index, files: list[IndexedFile], folder: Path) -> None:
             entry |= {"camera": printable(index.camera_name_of(file.source)), "video_id": file.source.id}
             if frame != STILL:
                 entry |= {"frame": frame, "seconds": times[frame]}
+            if time := index.time_of(file.source, times[frame]):
+                entry["time"] = time
             images.append(entry)
-        for detection, person in zip(detections, _people_once_a_frame(index, file.rows).tolist(), strict=True):
+        for detection, person in zip(detections, _people_once_a_frame(index, rows, sightings).tolist(), strict=True):
             if person != UNLABELLED and detections_of_person[person] == 1:
                 person = UNLABELLED
             ids = {"id": len(annotations) + 1, "image_id": image_ids[detection.frame]}
@@ -100,62 +96,55 @@ def write_coco(index: Index, files: list[IndexedFile], folder: Path) -> None:
     (folder / "labels.json").write_text(json.dumps(document))
 
 
-def write_embeddings(index: Index, rows: np.ndarray, path: Path) -> None:
-    """As .npy, a block of rows at a time."""
-    embeddings = index.sightings.embeddings
+def write_embeddings(index: Index, files: Iterable[tuple[np.ndarray, np.ndarray]], count: int, path: Path) -> None:
+    """As .npy, for `count` detections in all: the rows and sightings of each file. Each gets its nearest view's."""
     with path.open("wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (len(rows), embeddings.shape[1])}
+        header = {"descr": "<f4", "fortran_order": False, "shape": (count, index.sightings.embedding_size)}
         np.lib.format.write_array_header_1_0(file, header)
-        for start in range(0, len(rows), _COPY_ROWS):
-            file.write(embeddings[rows[start : start + _COPY_ROWS]].tobytes())
+        for rows, sightings in files:
+            views = {}
+            for sighting in np.unique(sightings).tolist():
+                detections, compact = index.views_of(sighting)
+                frames = np.array([each.frame for each in detections])
+                views[sighting] = frames, index.corrected.views(compact, sighting)
+            for frame, sighting in zip(rows["frame"].tolist(), sightings.tolist(), strict=True):
+                frames, embeddings = views[sighting]
+                file.write(embeddings[np.abs(frames - frame).argmin()].astype("<f4").tobytes())
 
 
 def _safe_names(sources: list[Source]) -> list[str]:
     """Names that differ even where a file system ignores case."""
     names: dict[str, str] = {}
-    for source, short in zip(sources, short_names([source.path for source in sources]), strict=True):
-        name = re.sub(r"[^\w-]+", "_", Path(short).with_suffix("").as_posix())[-_LONGEST_NAME:]
+    short_names = camera_names([source.path for source in sources])
+    for source in sources:
+        name = re.sub(r"[^\w-]+", "_", Path(short_names[source.path]).with_suffix("").as_posix())[-_LONGEST_NAME:]
         while name.casefold() in names:
             name += f"_s{source.id}"
         names[name.casefold()] = name
     return list(names.values())
 
 
-def _people_once_a_frame(index: Index, rows: np.ndarray) -> np.ndarray:
-    """Each row's person. Where overlapping boxes of one frame have the same, only the surest keeps it."""
-    detections = index.sightings.rows[rows]
-    people = index.person_of_sighting[index.sightings.of_row[rows]]
-    surest_first = np.argsort(-detections["score"], kind="stable")
-    pairs = np.column_stack([detections["frame"], people])[surest_first]
-    kept = surest_first[np.unique(pairs, axis=0, return_index=True)[1]]
+def _people_once_a_frame(index: Index, rows: np.ndarray, sightings: np.ndarray) -> np.ndarray:
+    """Each row's person. Where overlapping boxes of one frame have the same, only the first and surest keeps it."""
+    people = index.person_of_sighting[sightings]
+    kept = np.unique(np.column_stack([rows["frame"], people]), axis=0, return_index=True)[1]
     result = np.full(len(rows), UNLABELLED)
     result[kept] = people[kept]
     return result
 
 
-def _detections(index: Index, file: IndexedFile) -> Iterator[_Detection]:
-    rows = index.sightings.rows[file.rows]
-    return map(
-        _Detection,
-        index.sightings.of_row[file.rows].tolist(),
-        rows["frame"].tolist(),
-        rows["seconds"].astype(float).round(3).tolist(),
-        rows["box"].astype(float).round(1).tolist(),
-        rows["score"].astype(float).round(3).tolist(),
-    )
-
-
-def _annotation(index: Index, detection: _Detection, person: int) -> dict[str, Any]:
+def _annotation(index: Index, detection: Detection, person: int) -> dict[str, Any]:
     x1, y1, x2, y2 = detection.box
     width, height = round(x2 - x1, 1), round(y2 - y1, 1)
     sighting = detection.sighting
+    track = int(index.track_of_sighting[sighting]) + 1
     return {
         "category_id": 1,
         "iscrowd": 0,
         "bbox": [x1, y1, width, height],
         "area": round(width * height, 1),
-        "score": detection.score,
-        "attributes": {"person_id": person, "track_id": sighting + 1, "sighting": index.sightings.id_of(sighting)},
+        "score": round(detection.score, 3),
+        "attributes": {"person_id": person, "track_id": track, "sighting": index.sightings.id_of(sighting)},
     }
 
 

@@ -1,7 +1,6 @@
 import json
 import shutil
 from html.parser import HTMLParser
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,13 +10,10 @@ import psjax
 from input_pipeline.media.video import Video
 from psjax import InputError
 from psjax.cli import main
-from psjax.index import adding
-from psjax.index.catalogue import STILL
-from psjax.index.store import IndexStore, create_index
 from psjax.inference.indexing import build_index
-from psjax.inference.searching import search
+from psjax.inference.searching import Index, search
 from tests.support import native_formats as native
-from tests.support.helpers import unit
+from tests.support.made_indexes import content
 
 AWKWARD = "<img src=x onerror=alert(1)> & 街 'a'.PNG"
 
@@ -39,21 +35,18 @@ def footage(world, tmp_path):
     return folder
 
 
-def content(index):
-    """Sorted (file, frame, box, embedding)."""
-    with IndexStore(index) as store:
-        pairs = zip(*store.arrays(), strict=True)
-        return sorted(
-            (store.source(int(r["source"])).path.name, int(r["frame"]), r["box"].tolist(), e.tolist()) for r, e in pairs
-        )
-
-
 def test_an_index_holds_what_detect_finds(finder, footage, tmp_path):
     summary = build_index(finder, [footage], tmp_path / "index")
     assert (summary.indexed, summary.frames, summary.failures) == (3, 12, [])
     found = psjax.load(finder).detect(next(Video(footage / "видео.MP4").frames([10]))[2])
-    expected = sorted(zip(found.boxes.tolist(), found.embeddings.tolist(), strict=True))
-    assert expected and [row[2:] for row in content(tmp_path / "index") if row[1] == 10] == expected
+    index = Index(tmp_path / "index")
+    rows, _ = index.rows_in(index.catalogue.sources_by_path()[footage / "видео.MP4"])
+    assert len(found) > 1
+    distances = np.abs(rows["box"][rows["frame"] == 10][:, None] - found.boxes).max(2)
+    assert distances.shape == (len(found),) * 2 and distances.min(0).max() < 0.051
+    still = psjax.load(finder).detect(footage / "deeper/b.jpg")
+    own = index.sightings.of_source(index.catalogue.sources_by_path()[footage / "deeper/b.jpg"])
+    assert (index.appearances.of(list(own)) * still.embeddings).sum(1).min() > 0.9999
 
 
 def test_indexing_again_adds_only_what_is_new_or_changed(finder, footage, tmp_path):
@@ -67,26 +60,6 @@ def test_indexing_again_adds_only_what_is_new_or_changed(finder, footage, tmp_pa
     assert content(tmp_path / "index") == content(tmp_path / "fresh")
     again, fresh = (search(tmp_path / name, footage / "c.jpg", [10, 20, 60, 150]) for name in ("index", "fresh"))
     assert [(hit.source, hit.box, hit.similarity) for hit in again] == [(h.source, h.box, h.similarity) for h in fresh]
-
-
-@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
-def test_an_interrupted_index_keeps_what_it_had(finder, footage, tmp_path, monkeypatch, stop):
-    describe = adding._detect
-
-    def stopping(model, frames):
-        if frames[0].number == 10:
-            raise stop
-        return describe(model, frames)
-
-    with monkeypatch.context() as patch, pytest.raises(stop):
-        patch.setattr(adding, "_detect", stopping)
-        patch.setattr(adding, "_SECONDS_BETWEEN_COMMITS", 999 if stop is KeyboardInterrupt else -1)
-        build_index(finder, [footage], tmp_path / "index")
-    with (tmp_path / "index/embeddings.0.bin").open("ab") as file:
-        file.write(b"half a commit")
-    assert build_index(finder, [footage], tmp_path / "index").frames == 4
-    build_index(finder, [footage], tmp_path / "fresh")
-    assert content(tmp_path / "index") == content(tmp_path / "fresh")
 
 
 def test_unreadable_files_are_named_and_the_rest_indexed(finder, footage, tmp_path, capsys, rng):
@@ -111,8 +84,8 @@ def test_another_model_a_foreign_folder_and_an_unknown_version_are_refused(finde
     with pytest.raises(InputError, match="is not an index"):
         build_index(finder, [footage], footage)
     assert build_index(tmp_path / "index/model", [footage], tmp_path / "index").indexed == 2
-    (tmp_path / "index/index.json").write_text('{"format_version": 3}')
-    with pytest.raises(InputError, match="format version 3"):
+    (tmp_path / "index/index.json").write_text('{"format_version": 4}')
+    with pytest.raises(InputError, match="format version 4"):
         search(tmp_path / "index", footage / AWKWARD)
 
 
@@ -138,28 +111,3 @@ def test_a_reid_run_searches_folders_of_crops(reid_run, world, tmp_path):
     query = world / "fog/bounding_box_test/0010_c2_1.jpg"
     best = search(tmp_path / "index", query)[0]
     assert (best.source, best.box, best.similarity) == (str(query.resolve()), [0, 0, 48, 96], 1)
-
-
-def test_sightings_fold_and_other_people_and_later_visits_do_not(tmp_path, rng):
-    create_index(tmp_path, 3)
-    wanted, other = np.eye(3)[0], unit(np.array([0.3, 1, 0]))
-    with IndexStore(tmp_path) as store:
-        video = store.begin_source(Path("v.mp4"), "", 5).id
-        for frame in [*range(0, 50, 5), 60, 65, *range(500, 520, 5)]:  # briefly hidden; back much later
-            boxes = np.array([[0, 0, 40, 90], [200, 0, 240, 90]]) + frame % 100 * np.array([1, 0, 1, 0])
-            scores = np.array([0.9 if frame == 20 else 0.8 if frame < 500 else 0.7, 0.9])
-            store.append(
-                video, frame, frame / 25, boxes, scores, unit([wanted, other] + 0.005 * rng.normal(size=(2, 3)))
-            )
-        store.append(store.begin_source(Path("a.jpg"), "", 1).id, STILL, 0, np.eye(1, 4), np.array([0.6]), wanted[None])
-        store.commit()
-        hits = search(tmp_path, embeddings=wanted)
-        assert [(hit.start_seconds, hit.end_seconds, hit.detections) for hit in hits[:3]] == [
-            (0, 2.6, 12),
-            (20, 20.6, 4),
-            (None, None, 1),
-        ]
-        assert hits[0].frame == 20 and len(hits) == 5
-        store.begin_source(Path("v.mp4"), "changed", 5)
-        store.commit()
-        assert [hit.source for hit in search(tmp_path, embeddings=wanted)] == ["a.jpg"]

@@ -6,8 +6,9 @@ import functools
 import io
 import os
 import re
+import shutil
 import sqlite3
-from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,14 +17,14 @@ from input_pipeline.common.errors import InputError
 from input_pipeline.media import decoding
 from input_pipeline.media.images import encode, read_image
 from psjax.cli import main
-from psjax.index import adding, folder
-from psjax.index.coverage import omissions
-from psjax.index.store import IndexStore
+from psjax.index import model_copy
+from psjax.index.adding import observing
 from psjax.inference import indexing
 from psjax.inference.report import write_report
 from psjax.inference.searching import Index, search
-from psjax.models.model import Detections
+from tests.support.made_indexes import content
 from tests.support.recordings import number_in, numbered, overwrite, packet_places, record
+from tests.support.stand_ins import SeesOnePerson, standing_in
 
 build_index = functools.partial(indexing.build_index, stride=5)
 PERSON = np.array([1.0, 0.0])
@@ -31,31 +32,7 @@ PERSON = np.array([1.0, 0.0])
 
 @pytest.fixture(autouse=True)
 def stand_in(monkeypatch):
-    """A model that sees one person everywhere, more surely in later frames."""
-
-    def describe(_, frames):
-        return [whole_image(frame) for frame in frames]
-
-    def whole_image(frame):
-        box = np.array([[0, 0, *frame.image.shape[1::-1]]])
-        return Detections(box, np.array([0.5 + frame.number / 1000]), PERSON[None], np.ones(1))
-
-    def copy_model(_, run, index):
-        (index / "model").mkdir(exist_ok=True)
-        (index / "model" / run).touch()
-
-    traits = {
-        "finds_people": True,
-        "embeds_crops": False,
-        "per_camera": False,
-        "images_at_once": 1,
-        "dtype": "float32",
-    }
-    model = type("StandIn", (), traits | {"embedding_size": 2, "with_statistics": lambda self, _: self})()
-    monkeypatch.setattr(indexing, "load", lambda *_: model)
-    monkeypatch.setattr(adding, "_detect", describe)
-    monkeypatch.setattr(folder, "copy_model", copy_model)
-    monkeypatch.setattr(folder, "check_same_model", lambda *_: None)
+    standing_in(monkeypatch, dict.fromkeys(("run", "first", "second"), SeesOnePerson()))
 
 
 @pytest.fixture
@@ -75,8 +52,7 @@ def hits_in(index):
 
 
 def omitted(index):
-    with IndexStore(index) as store:
-        return "\n".join(omissions(store))
+    return "\n".join(Index(index).omissions)
 
 
 def report_pictures(index):
@@ -114,18 +90,28 @@ def test_what_is_not_read_is_named_every_time_until_it_is_mended(footage, index,
     assert not build_index("run", [footage], index).failures and not omitted(index)
 
 
-def test_a_search_knows_what_is_still_to_come_or_has_changed(footage, index, monkeypatch):
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_a_search_knows_what_is_still_to_come_and_tracks_go_on_after_a_stop(footage, index, monkeypatch, stop):
     record(footage / "a.mp4")
     record(footage / "b.mp4")
-    describe = adding._detect
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        stop = failing(KeyboardInterrupt())
-        patch.setattr(adding, "_detect", lambda m, frames: describe(m, frames) if frames[0].number < 30 else stop())
+    add = observing._Record.add
+
+    def stopping(self, frame, people):
+        if frame.number == 30:
+            raise stop
+        add(self, frame, people)
+
+    with monkeypatch.context() as patch, pytest.raises(stop):
+        patch.setattr(observing._Record, "add", stopping)
+        patch.setattr(observing, "_SECONDS_BETWEEN_RESULTS", -1)
+        patch.setattr(observing, "_SHARE_FOR_RESULTS", -1e-9)
         build_index("run", [footage], index)
     assert "a.mp4: not indexed yet from frame 26 on" in omitted(index) and "b.mp4: not indexed yet." in omitted(index)
     report_pictures(index)
     assert "not indexed yet" in (index.parent / "r.html").read_text()
     assert build_index("run", [footage], index).frames == 18 and not omitted(index)
+    build_index("run", [footage], index.parent / "fresh")
+    assert content(index) == content(index.parent / "fresh")
     record(footage / "b.mp4", range(70))
     assert "b.mp4: changed" in omitted(index)
 
@@ -135,23 +121,8 @@ def test_sightings_stop_at_gaps_and_their_pictures_come_by_seeking(footage, inde
     build_index("run", [footage], index)
     assert [(hit.start_seconds, hit.end_seconds) for hit in hits_in(index)] == [(600.04, 600.84), (0, 0.8)]
     monkeypatch.delattr(decoding, "pictures")
-    assert [number_in(picture) for picture in report_pictures(index)] == [*range(25, 50, 5), *range(0, 25, 5)]
-
-
-def test_an_index_without_the_newer_tables_keeps_its_pixels_and_takes_more(footage, index):
-    def narrow(_, stream):
-        stream.codec_context.sample_aspect_ratio = Fraction(1, 2)
-
-    record(footage / "a.mp4", [*range(24), *range(15000, 15024)], size=(48, 128), prepare=narrow)
-    build_index("run", [footage], index)
-    catalogue = sqlite3.connect(index / "catalogue.sqlite")
-    catalogue.executescript("DROP TABLE problems; DROP TABLE stretches; DROP TABLE key_frames")
-    catalogue.close()
-    assert [hit.frame for hit in hits_in(index)] == [45, 20]
-    assert [(number_in(scene), scene.shape[1]) for scene in report_pictures(index)[::6]] == [(45, 128), (20, 128)]
-    record(footage / "b.ts")
-    summary = build_index("run", [footage], index)
-    assert (summary.indexed, summary.unchanged) == (1, 1)
+    shown = [number_in(picture) for picture in report_pictures(index)]
+    assert shown == [*range(25, 50, 5), *range(0, 25, 5)]
 
 
 def test_a_file_is_known_by_its_content_where_recordings_take_each_others_names(footage, index):
@@ -170,24 +141,32 @@ def test_a_file_is_known_by_its_content_where_recordings_take_each_others_names(
     assert {hit.source: hit.id for hit in hits_in(index)}[str(footage / "old.mp4")] == ids[str(footage / "a.mp4")]
 
 
-def test_a_reader_is_not_disturbed_by_a_compaction(footage, index, monkeypatch):
+def test_a_reader_is_not_disturbed_when_a_file_is_indexed_anew(footage, index):
     record(footage / "a.mp4")
     build_index("run", [footage], index)
     reader = Index(index)
     record(footage / "a.mp4", range(30))
     build_index("run", [footage], index)
     assert [hit.detections for hit in hits_in(reader)] == [12]
-    copy_catalogue = IndexStore._copy_catalogue
+    assert [hit.detections for hit in hits_in(index)] == [6]
 
-    def overtaken(store):
-        state = copy_catalogue(store)
-        monkeypatch.setattr(IndexStore, "_copy_catalogue", copy_catalogue)
-        record(footage / "a.mp4", range(10))
+
+def test_a_damaged_file_of_the_index_is_named(footage, index):
+    record(footage / "a.mp4")
+    build_index("run", [footage], index)
+    (file,) = index.glob("observations/*/*")
+    for damage in (lambda: file.write_bytes(file.read_bytes()[:-1]), file.unlink):
+        damage()
+        with pytest.raises(InputError, match=r"1\.bin is damaged"):
+            hits_in(index)
+
+
+def test_a_disk_without_room_for_the_model_gets_one_sentence(footage, index, monkeypatch):
+    record(footage / "a.mp4", range(2))
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="copy of the model"):
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1))
         build_index("run", [footage], index)
-        return state
-
-    monkeypatch.setattr(IndexStore, "_copy_catalogue", overtaken)
-    assert [hit.detections for hit in hits_in(index)] == [2]
+    assert build_index("run", [footage], index).indexed == 1
 
 
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space"), sqlite3.OperationalError("disk is full")])
@@ -217,10 +196,10 @@ def test_a_strangers_folder_is_left_alone(footage, index, name):
 def test_an_interrupted_start_goes_on_with_the_model_named_now(footage, index, monkeypatch, step):
     record(footage / "a.mp4", range(2))
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(folder, step, failing(SystemExit()))
+        patch.setattr(model_copy, step, failing(SystemExit()))
         build_index("first", [footage], index)
     with pytest.raises(InputError, match="not an index"):
-        IndexStore(index)
+        Index(index)
     assert build_index("second", [footage], index).indexed == 1
     assert [path.name for path in (index / "model").iterdir()] == ["second"]
 
@@ -240,8 +219,9 @@ def test_someone_who_stands_still_is_in_every_frame_though_few_are_looked_at(foo
         "tests.support.recordings.numbered", lambda number, size: np.full((*size, 3), 99 * (number >= 20), "u1")
     )
     record(footage / "still.mp4", range(120))
+    looked_at, find = [], SeesOnePerson.people
+    monkeypatch.setattr(SeesOnePerson, "people", lambda self, image: looked_at.append(1) or find(self, image))
+    monkeypatch.setattr(indexing, "warn_of_turned_cameras", lambda *_: None)
     assert build_index("run", [footage], index).frames == 24
-    with IndexStore(index) as store:
-        rows, _ = store.arrays()
-    looked_at = np.round(1000 * (rows["score"] - 0.5))
-    assert rows["frame"].tolist() == list(range(0, 120, 5)) and looked_at.tolist() == [0] * 4 + [20] * 15 + [95] * 5
+    assert Index(index).rows_of(0)["frame"].tolist() == list(range(0, 120, 5))
+    assert len(looked_at) == 3

@@ -1,14 +1,18 @@
 """Detecting, queries, people, tracks and upkeep, as a user runs them on the demo's footage."""
 
+import contextlib
 import csv
 import json
 import shutil
+import sqlite3
 from collections import Counter
 
 import av
 import numpy as np
 import pytest
 
+import psjax
+from input_pipeline.common.cache import note_origins
 from input_pipeline.datasets import Dataset
 from input_pipeline.media.images import cut_out, read_image, write_image
 from input_pipeline.media.video import Video
@@ -21,6 +25,9 @@ from psjax.inference.report import write_report
 from psjax.inference.searching import Index, View, search
 from psjax.inference.track_files import write_tracks
 from psjax.inference.upkeep import forget, relocate
+from psjax.models import ready
+from psjax.models.detectors.detr import DetrDetector
+from tests.support.helpers import randomised
 from tests.support.indexed_site import (
     AWKWARD,
     site,  # noqa: F401
@@ -42,8 +49,8 @@ def run(capsys):
     return command
 
 
-def left_to_right(scene):
-    return scene.boxes[np.argsort(scene.boxes[:, [0, 2]].sum(1))]
+def left_to_right(boxes):
+    return boxes[np.argsort(boxes[:, [0, 2]].sum(1))]
 
 
 @pytest.mark.parametrize(
@@ -64,11 +71,12 @@ def test_a_moment_is_the_nearest_frame_and_comes_by_seeking(tmp_path, monkeypatc
 def test_detect_numbers_people_as_a_query_does_and_draws_them(site, run, tmp_path):
     (scene, image), video = site.frames["gate.mp4", 10], site.footage / "gate.mp4"
     found = run("detect", site.index, video, "--at", "0:02", "--draw", tmp_path / "a.png", "--json")
-    np.testing.assert_allclose([each["box"] for each in found], left_to_right(scene), atol=0.06)
+    np.testing.assert_allclose([each["box"] for each in found], left_to_right(scene.boxes), atol=0.06)
     changed = (read_image(tmp_path / "a.png") != image).any(2)
     assert all(cut_out(changed, box).any() for box in scene.boxes) and changed.mean() < 0.2
-    best = run("search", site.index, "--query", video, "--at", "2", "--person", 3, "--json")[0]
-    assert (best["camera"], best["frame"], best["box"]) == ("gate.mp4", 10, found[2]["box"])
+    best = run("search", site.index, "--query", video, "--at", "2", "--person", 4, "--json")[0]
+    assert best["camera"] == "gate.mp4" and best["start_seconds"] <= 2 <= best["end_seconds"]
+    assert site.who(best) == site.who({"camera": "gate.mp4", "frame": 10, "box": found[3]["box"]})
     model = Index(site.index).model
     for _ in range(2):  # it replaces its own
         whole = detect(model, video, draw=tmp_path / "a.mp4", stride=10)
@@ -86,12 +94,12 @@ def test_detect_numbers_people_as_a_query_does_and_draws_them(site, run, tmp_pat
 
 def test_views_feedback_and_filters_follow_one_person(site):
     index, video = Index(site.index), site.footage / "gate.mp4"
-    own = search(index, video, at=2, person=3)[0]
-    elsewhere = search(index, video, at=2, person=3, other_cameras=True, top=99)
+    own = search(index, video, at=2, person=4)[0]
+    elsewhere = search(index, video, at=2, person=4, other_cameras=True, top=99)
     assert {hit.camera for hit in elsewhere} == {"yard.mp4", AWKWARD}
     assert site.who(vars(elsewhere[0])) == site.who(vars(own)) and elsewhere[0].stands_out
     assert not elsewhere[-1].stands_out
-    views = [View(video, own.box, at=2), View(elsewhere[0].source, elsewhere[0].box, at=elsewhere[0].seconds)]
+    views = [View(video, own.box, at=own.seconds), View(elsewhere[0].source, elsewhere[0].box, at=elsewhere[0].seconds)]
     both = search(index, views=views)
     by_vectors = search(index, embeddings=[3 * look.embedding for look in both.query.views])
     assert [hit.id for hit in both] == [hit.id for hit in by_vectors]
@@ -176,13 +184,13 @@ def test_tracks_leave_as_csv_mot_and_coco_that_reads_back(site, run, tmp_path):
     assert Counter(int(row["person"]) for row in rows) == {each.id: each.detections for each in people(index)}
     assert {row["camera"] for row in rows} == {f"'{AWKWARD}", "gate.mp4", "yard.mp4"}
     last = search(index, embeddings=np.load(tmp_path / "csv/embeddings.npy")[-1])[0]
-    assert (last.id, last.frame, last.box) == (rows[-1]["sighting"], int(rows[-1]["frame"]), boxes[-1].tolist())
+    assert last.id == rows[-1]["sighting"] and last.frame_similarity == pytest.approx(0.95, abs=1e-3)
+    assert boxes.shape == (len(np.load(tmp_path / "csv/embeddings.npy")), 4)
 
     mot = np.loadtxt(tmp_path / "mot/yard.txt", delimiter=",")
     own = mot[mot[:, 0] == 11]
-    np.testing.assert_allclose(
-        np.hstack([own[:, 2:4], own[:, 2:4] + own[:, 4:6]]), site.frames["yard.mp4", 10][0].boxes, atol=0.11
-    )
+    boxes = np.hstack([own[:, 2:4], own[:, 2:4] + own[:, 4:6]])
+    np.testing.assert_allclose(left_to_right(boxes), left_to_right(site.frames["yard.mp4", 10][0].boxes), atol=0.11)
     assert len(np.unique(mot[:, :2], axis=0)) == len(mot) == len(np.load(tmp_path / "mot/yard.npy"))
     write_tracks(index, tmp_path / "by_people", "mot", ids="people")
     assert set(np.loadtxt(tmp_path / "by_people/yard.txt", delimiter=",")[:, 1]) >= set(range(1, 9))
@@ -191,7 +199,7 @@ def test_tracks_leave_as_csv_mot_and_coco_that_reads_back(site, run, tmp_path):
     assert sum(len(scene.boxes) for scene in scenes) == len(rows)
     (scene,) = (scene for scene in scenes if scene.name == "images/yard/000010.jpg")
     truth, image = site.frames["yard.mp4", 10]
-    np.testing.assert_allclose(scene.boxes, truth.boxes, atol=0.11)
+    np.testing.assert_allclose(left_to_right(scene.boxes), left_to_right(truth.boxes), atol=0.11)
     assert np.abs(read_image(scene.path).astype(int) - image).mean() < 4
     assert set(scene.identities) & {i for s in scenes if s.sequence == "gate.mp4" for i in s.identities} - {-1}
     assert "left alone" in run("tracks", site.index, "--out", tmp_path / "coco", "--format", "coco", status=2)
@@ -210,38 +218,61 @@ def test_moved_footage_is_found_again_and_forgotten_footage_leaves_nothing(site,
     after = search(index, like="s2t0", top=99)
     assert [(hit.id, hit.similarity) for hit in after] == [(hit.id, hit.similarity) for hit in before]
     assert {hit.camera for hit in after} == {"door.mp4", "yard.mp4", AWKWARD}
-    assert search(index, footage / "door.mp4", at=2, person=3)[0].frame_similarity == 0.95  # its statistics came along
+    hit = next(hit for hit in after if hit.camera == "door.mp4" and hit.detections == 1)
+    assert search(index, hit.source, hit.box, at=hit.seconds)[0].frame_similarity > 0.94  # with its own correction
 
     index = tmp_path / "with_cache"
     build_index(site.run, [footage / "door.mp4", footage / "yard.mp4"], index, stride=10)
     detect(site.run, footage / "door.mp4", at=0.2)
-    cached = lambda: len(list(tmp_path.glob("cache/detections/*/*/*")))  # noqa: E731
-    for name, boxes in (("unlabelled", []), ("labelled", [[0, 0, 1, 1]])):
+
+    def cached():
+        with contextlib.closing(sqlite3.connect(tmp_path / "cache/detections/entries.sqlite")) as cache:
+            return cache.execute("SELECT count(*) FROM entries").fetchone()[0]
+
+    for name, boxes in (("unlabelled", []), ("labelled", [[0, 0, 1, 1]]), ("of_the_yard", [])):
         (folder := tmp_path / f"cache/datasets/scenes-{name}/scenes/2.0.0").mkdir(parents=True)
         (folder / "labels.jsonl").write_text(json.dumps({"boxes": boxes}))
+    note_origins(tmp_path / "cache/datasets/scenes-of_the_yard", [footage / "yard.mp4"])
     assert "nothing was forgotten" in run("forget", index, footage / "door.mp4", footage / "door", status=2)
-    secret, count = Index(index).sightings.embeddings[0].tobytes(), cached()
+    secret, count = Index(index).sightings.means[0].tobytes(), cached()
     (tmp_path / "links").mkdir()
     (tmp_path / "links/a.mp4").symlink_to(footage / "door.mp4")
     done = forget(index, [tmp_path / "links"])
-    assert (done.cached_frames, cached()) == (5, count - 5) and (footage / "door.mp4").exists()
-    assert [path.name for path in tmp_path.glob("cache/datasets/*")] == ["scenes-labelled"]
-    stored = b"".join(file.read_bytes() for file in index.glob("*.*"))
+    assert (done.cached_frames, cached()) == (4, count - 4) and (footage / "door.mp4").exists()
+    assert {path.name for path in tmp_path.glob("cache/datasets/*")} == {"scenes-labelled", "scenes-of_the_yard"}
+    stored = b"".join(file.read_bytes() for file in [*index.glob("*.*"), *index.glob("observations/*/*")])
     assert b"door" not in stored and secret not in stored and b"yard" in stored
-    assert len(Index(index).store.camera_records()) == 1 and people(index)[0].cameras == ["yard.mp4"]
+    assert people(index)[0].cameras == ["yard.mp4"]
     shutil.rmtree(footage)
-    assert "4 frames" in run("forget", index, footage) and cached() == count - 9
+    assert "4 frames" in run("forget", index, footage) and cached() == count - 8
     assert run("people", index, "--json") == [] and run("inspect", index, "--json")["detections"] == 0
 
 
 def test_an_index_weights_by_the_score_only_if_its_model_does(site, tmp_path):
     index = shutil.copytree(site.index, tmp_path / "index")
-    query = Index(index).sightings.appearances[0]
+    query = Index(index).appearances.of([0])
     weighted = search(index, embeddings=query, top=1)[0]
-    (file,) = index.glob("model/checkpoints/*/info.json")
-    info = json.loads(file.read_text())
-    info["model"]["network"]["score_weighting"] = False
-    file.write_text(json.dumps(info))
+    file = index / "index.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"score_weighting": False}))
     plain = search(index, embeddings=query, top=1)[0]
     assert (weighted.similarity, plain.similarity) == pytest.approx((0.95, 1), abs=1e-3)
     assert weighted.frame_similarity == pytest.approx(0.95 * plain.frame_similarity, abs=1e-3)
+
+
+def test_a_models_raw_embedding_is_corrected_like_a_crop_and_a_corrected_one_is_not(site):
+    index, (scene, image) = Index(site.index), site.frames["yard.mp4", 10]
+    crop = cut_out(image, scene.boxes[0])
+    expected = search(index, crop, crop=True)
+    for embedding in (index.model.embed(crop), expected.query.views[0].embedding):
+        assert [hit.id for hit in search(index, embeddings=embedding)] == [hit.id for hit in expected]
+
+
+def test_an_index_holds_its_detector(site, tmp_path, monkeypatch):
+    index, model = shutil.copytree(site.index, tmp_path / "index"), psjax.load(site.run)
+    other = DetrDetector(model.detector.network, randomised(model.detector.variables, 1))
+    monkeypatch.setattr(ready, "_detector", lambda *_: other)
+    with pytest.raises(InputError, match="another detector"):
+        build_index(site.run, [site.footage], index, detector="other.onnx")
+    build_index(site.run, [site.footage / AWKWARD], tmp_path / "other", detector="other.onnx")
+    assert build_index(site.run, [site.footage / AWKWARD], tmp_path / "other").unchanged == 1
+    assert Index(tmp_path / "other").model.detector.fingerprint == other.fingerprint

@@ -132,8 +132,8 @@ def test_choosing_someone_in_the_footage_or_in_a_dropped_photo(site, page):
             page.get_by_label("Position").press("ArrowRight")
         expect(page.locator("#frame")).to_have_attribute("aria-busy", "false")
         expect(page.locator("#frame button")).to_have_count(len(scene.boxes))
-        page.locator("#frame button").nth(2).press("Enter")
-        expect_hits(page, search(index, like=search(index, video, at=2, person=3)[0].id, top=12))
+        page.locator("#frame button").nth(3).press("Enter")
+        expect_hits(page, search(index, like=search(index, video, at=2, person=4)[0].id, top=12))
 
         page.go_back()
         stage = page.locator("#frame .stage").bounding_box()
@@ -162,7 +162,7 @@ def test_choosing_someone_in_the_footage_or_in_a_dropped_photo(site, page):
 
 
 def test_the_page_says_when_it_is_busy_empty_or_cut_off(site, page, tmp_path, monkeypatch):
-    monkeypatch.setattr(answers, "_REOPENING_SHARE", float("inf"))
+    monkeypatch.setattr(answers, "_REOPENING_SHARE", 1e-9)  # forgetting does not wait for that
     index, held = shutil.copytree(site.index, tmp_path / "index"), []
     with serving(index) as address:
         page.route("**/api/people", lambda route: held.append(route), times=1)

@@ -8,37 +8,35 @@ import pytest
 from scipy import sparse
 
 from psjax.clustering import linkage
-from psjax.index.catalogue import STILL
-from psjax.index.store import IndexStore, create_index
+from psjax.index.observations import STILL
 from psjax.inference.people import people
 from psjax.inference.searching import Index, search, verdict
+from psjax.matching import appearances, ranking
 from tests.support.helpers import unit
+from tests.support.made_indexes import made_index
 
 
 def indexed(folder, visits, size):
     """A visit is a camera, and for each person side by side in it their embeddings [frames, size]."""
-    create_index(folder, size)
-    with IndexStore(folder) as store:
-        for camera, own in itertools.groupby(visits, lambda visit: visit[0]):
-            source, tracks, frames = store.begin_source(Path(camera), "", 1).id, [], itertools.count()
-            for _, seen in own:
-                numbers = max(tracks, default=-1) + 1 + np.arange(len(seen))
-                boxes = np.array([[50 * i, 0, 50 * i + 40, 90] for i in range(len(seen))])
-                for embeddings in np.stack(seen, 1):
-                    store.append(source, frame := next(frames), frame, boxes, np.ones(len(seen)), unit(embeddings))
-                    tracks += numbers.tolist()
-            store.set_tracks(source, np.array(tracks))
-            store.finish(source)
-        store.commit()
-    return Index(folder)
+    files = {}
+    for camera, own in itertools.groupby(visits, lambda visit: visit[0]):
+        files[camera], frames, first_track = [], itertools.count(), 0
+        for _, seen in own:
+            for embeddings in np.stack(seen, 1):
+                frame = next(frames)
+                for i, embedding in enumerate(unit(embeddings)):
+                    files[camera].append((first_track + i, frame, [50 * i, 0, 50 * i + 40, 90], embedding))
+            first_track += len(seen)
+    return made_index(folder, files, size)
 
 
 def test_a_track_counts_as_a_whole_and_feedback_moves_the_ranking(tmp_path):
     x, y, z = np.eye(3)
-    lucky, steady, twin, third = [x, y, y, y], [3 * x + 4 * z] * 4, [2 * x + 4 * z] * 4, [x - 2 * y] * 4
+    lucky, steady, twin, third = [x] * 3 + [y] * 9, [3 * x + 4 * z] * 12, [2 * x + 4 * z] * 4, [x - 2 * y] * 4
     index = indexed(tmp_path, [("a.mp4", [lucky, steady]), ("b.mp4", [twin]), ("b.mp4", [third])], 3)
     hits = search(index, embeddings=x)
-    assert [(hit.id, hit.similarity) for hit in hits[::3]] == [("s1t1", 0.6), ("s1t0", round(10**-0.5, 4))]
+    assert [hit.id for hit in hits[::3]] == ["s1t1", "s1t0"]
+    assert [hit.similarity for hit in hits[::3]] == pytest.approx([0.6, 10**-0.5], abs=4e-3)
     assert (hits[3].frame, hits[3].frame_similarity, hits[3].stands_out) == (0, 1, None) and "too few" in verdict(hits)
     assert [hit.id for hit in search(index, embeddings=x, unlike="s1t1")] == ["s2t1", "s1t0", "s2t0"]
     assert [hit.id for hit in search(index, like="s1t1")] == ["s2t0", "s2t1"]  # not who was seen beside them
@@ -62,16 +60,25 @@ def test_an_absent_person_does_not_stand_out_however_alike_the_model_makes_every
 
 
 def test_crops_are_grouped_without_anyone_seen_together(tmp_path, rng):
-    create_index(tmp_path, 64)
     truth = np.arange(120) % 12
-    with IndexStore(tmp_path) as store:
-        for i, look in enumerate(unit(rng.normal(size=(12, 64))[truth] + 0.4 * rng.normal(size=(120, 64)))):
-            store.append(
-                store.begin_source(Path(f"/crops/{i}"), "", 1).id, STILL, 0, np.eye(1, 4), np.ones(1), look[None]
-            )
-        store.commit()
+    looks = unit(rng.normal(size=(12, 64))[truth] + 0.4 * rng.normal(size=(120, 64)))
+    made_index(tmp_path, {f"/crops/{i}": [(0, STILL, [0, 0, 9, 9], look)] for i, look in enumerate(looks)}, 64)
     groups = [[truth[int(Path(each.source).name)] for each in person.sightings] for person in people(tmp_path)]
     assert all(len(group) % 10 == 0 for group in groups) and len(groups) >= 8
+
+
+def test_a_large_index_is_searched_and_grouped_through_sketches(tmp_path, rng, monkeypatch):
+    looks = rng.normal(size=(30, 128))
+    present = [looks[rng.permutation(30)[:3], None] + 0.5 * rng.normal(size=(3, 2, 128)) for _ in range(200)]
+    visits = [(f"{i // 50}.mp4", seen) for i, seen in enumerate(present)]
+    whole = indexed(tmp_path, visits, 128)
+    expected = [search(whole, embeddings=look, unlike="s1t0") for look in looks], people(whole)
+    monkeypatch.setattr(appearances, "_SKETCH_FLOATS", 1)
+    monkeypatch.setattr(ranking, "_SHORTLIST", 1)
+    sketched = Index(tmp_path)
+    assert sketched.appearances.sketches.shape == (600, 64)
+    assert [search(sketched, embeddings=look, unlike="s1t0") for look in looks] == expected[0]
+    assert abs(len(people(sketched)) - len(expected[1])) <= 1
 
 
 @pytest.mark.parametrize("seed", range(5))

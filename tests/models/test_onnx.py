@@ -17,8 +17,8 @@ from PIL import Image
 import psjax
 from input_pipeline.media.images import resize_crop, write_image
 from psjax import InputError, cli
-from psjax.index.store import IndexStore
 from psjax.inference.indexing import build_index
+from psjax.inference.searching import Index
 from psjax.models.detectors.detr import DetrDetector
 from psjax.models.detectors.settings import DetectorSettings
 from psjax.models.detectors.tiling import distinct
@@ -192,8 +192,7 @@ def test_a_cameras_export_gives_the_embeddings_of_its_index(runs, model, tmp_pat
     assert export(runs / "by_camera", "--out", out, "--camera", tmp_path / "dusk", "--batch", 12) == 0
     build_index(runs / "by_camera", [tmp_path / "dusk"], tmp_path / "index")
     embeddings = files.outputs_of(out.read_bytes(), {"crops": crops})["embeddings"]
-    with IndexStore(tmp_path / "index") as store:
-        np.testing.assert_allclose(embeddings, store.arrays()[1], atol=1e-3)
+    assert (embeddings * Index(tmp_path / "index").appearances.sketches).sum(1).min() > 0.99
     assert np.abs(embeddings - model.embed(crops)).max() > 0.02
     manual = json.loads((tmp_path / "dusk.onnx.json").read_text())
     assert "camera dusk" in manual["statistics"] and manual["inputs"] == {"crops": "uint8 [12, 64, 32, 3]"}

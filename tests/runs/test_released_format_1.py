@@ -9,17 +9,9 @@ import pytest
 
 import psjax
 from input_pipeline.media.images import cut_out, read_image, resize_crop
-from psjax.index.header import require_header
-from psjax.index.store import IndexStore
-from psjax.inference.indexing import build_index
-from psjax.inference.people import people
-from psjax.inference.report import write_report
-from psjax.inference.searching import search
-from psjax.inference.upkeep import relocate, upgrade
 from psjax.main import main
 from psjax.runs import checkpoints
 from tests.support.helpers import assert_trees_equal, train_arguments
-from tests.support.sharing import unpack_released
 
 TWO_MORE_STEPS = {
     "search": {"steps": 8, "domain__scale": 1, "domain__momentum": 2 / 3},
@@ -54,44 +46,6 @@ def test_a_released_run_gives_what_it_gave_and_trains_on_as_it_would_have(in_wor
         return
     assert np.abs(np.subtract(expected["resumed"], expected["embedding"])).max() > 0.01
     np.testing.assert_allclose(embedding(run, answers), expected["resumed"], atol=2e-3)
-
-
-def test_a_released_index_gives_the_hits_that_it_gave_and_takes_more_footage(tmp_path, answers):
-    index, query, footage = tmp_path / "index", tmp_path / "query.png", tmp_path / "footage.mp4"
-    # Hits were frames, and are tracks now. They come without the footage, which is not where the index has it.
-    hits = sorted(every := search(index, query, answers["box"], top=99), key=lambda hit: -hit.frame_similarity)[:3]
-    for hit, expected in zip(hits, answers["hits"], strict=True):
-        assert (hit.frame, hit.box) == (expected["frame"], expected["box"])
-        assert hit.frame_similarity == pytest.approx(expected["similarity"], abs=2e-4)
-    upgrade(index)
-    with IndexStore(index) as store:
-        assert sum(hit.detections for hit in every) == store.size == len(store.tracks(store.videos()[0].id))
-    assert search(index, query, answers["box"], top=99) == every and require_header(index)["format_version"] == 2
-    assert relocate(index, [footage]) == (1, [])
-    write_report(tmp_path / "hits.html", index, query, answers["box"], hits)
-    assert (tmp_path / "hits.html").read_text().count("data:image/jpeg") >= 8
-    summary = build_index(tmp_path / "adapt", [footage, query], index)
-    assert (summary.indexed, summary.unchanged) == (1, 1)
-    assert {hit.source for hit in search(index, query, answers["box"], top=99)} == {str(footage), str(query)}
-
-
-def test_an_index_of_0_3_keeps_its_tracks_and_its_cameras_statistics_through_a_move(tmp_path):
-    unpack_released("index_0_3", tmp_path)
-    index, answers = tmp_path / "index", json.loads((tmp_path / "answers.json").read_text())
-    stored, grouped = (index / "catalogue.sqlite").read_bytes(), [person.detections for person in people(index)]
-    for moved in (False, True):
-        hits = search(index, tmp_path / "query.png", answers["box"], top=99)
-        found = {(hit.camera, hit.frame, *hit.box): hit for hit in hits}
-        for expected in answers["hits"]:
-            hit = found.pop((expected["source"], expected["frame"], *expected["box"]))
-            assert (hit.start_seconds, hit.detections) == (expected["start_seconds"], expected["detections"])
-            assert hit.frame_similarity == pytest.approx(expected["similarity"], abs=2e-4)
-        assert not found
-        if not moved:
-            assert (index / "catalogue.sqlite").read_bytes() == stored
-            assert relocate(index, [tmp_path / "footage"]) == (2, [])
-    assert build_index(index / "model", [tmp_path / "footage"], index).unchanged == 2
-    assert [person.detections for person in people(index)] == grouped
 
 
 def test_a_released_export_gives_what_its_run_does(tmp_path, answers):

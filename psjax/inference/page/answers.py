@@ -17,18 +17,19 @@ from input_pipeline.common.errors import InputError
 from input_pipeline.common.text import printable
 from input_pipeline.media.drawing import shrunk
 from input_pipeline.media.images import ImageTooLargeError, cut_out, encode, read_image, resize_crop
-from input_pipeline.media.times import as_seconds
+from input_pipeline.media.times import as_seconds, iso_time
 from input_pipeline.media.video import FRAMES_PER_SECOND
-from psjax.index.catalogue import STILL, Source
+from psjax.index.catalogue import Source, change_marks
 from psjax.index.coverage import omissions
-from psjax.index.footage import check_at_hand, frames_of, pictures, rows_along, video_of
-from psjax.index.sighting_table import rows_of
-from psjax.index.sightings import sightings_at
-from psjax.index.store import PathLike
+from psjax.index.footage import check_at_hand, detections_along, frame_at, frames_of, pictures
+from psjax.index.header import PathLike
+from psjax.index.observations import STILL
+from psjax.index.sighting_table import detections_in
 from psjax.inference.searching import search
 from psjax.matching.grouping import Person, longest_sightings, numbered_people
 from psjax.matching.opened_index import Index
 from psjax.matching.ranking import Hits, verdict
+from psjax.matching.sightings import sightings_at
 from psjax.matching.views import EmbeddedView, embed_picture, is_surely_a_crop
 from psjax.models.numbering import people_in
 from psjax.reports.rendering import data_address
@@ -64,7 +65,9 @@ class Answers:
     def index(self) -> Index:
         """Opened again if it has changed, so that added footage appears and forgotten footage does not."""
         with self._lock:
-            if time.monotonic() > self._due and _stamp(self._index.folder) != self._stamp:
+            changes, urgent_changes = change_marks(self._index.folder)
+            has_changed = changes != self._changes and time.monotonic() > self._due
+            if has_changed or urgent_changes != self._urgent_changes:
                 earlier = self._index
                 self._open(earlier.folder)
                 self._index.keep_model_of(earlier)
@@ -72,11 +75,11 @@ class Answers:
 
     def _open(self, folder: Path) -> None:
         start = time.monotonic()
-        stamp = _stamp(folder)
+        marks = change_marks(folder)
         index = Index(folder)
-        _ = index.thresholds  # worked out now, and not by several threads at once
+        index.prepare()
         self._index = index
-        self._stamp = stamp
+        self._changes, self._urgent_changes = marks
         self._due = start + (time.monotonic() - start) / _REOPENING_SHARE
         for cache in (self._view, self._strip, self._stills):
             cache.cache_clear()
@@ -89,8 +92,10 @@ class Answers:
     def overview(self) -> Json:
         index = self.index
         reels = [
-            {"path": f"videos/{video.id}", "name": _name(index, video), "length": index.store.length(video)}
-            for video in sorted(index.store.videos(), key=lambda video: index.camera_of_source[video.id])
+            {"path": f"videos/{video.id}", "name": _name(index, video), "length": video.length}
+            for own in index.sources_of_camera
+            for video in own
+            if video.is_video
         ]
         reels += [
             {"path": f"stills/{camera}", "name": printable(index.camera_names[camera]), "stills": len(own)}
@@ -98,7 +103,10 @@ class Answers:
         ]
         counts = {"detections": int(index.sightings.counts.sum()), "sightings": len(index.sightings)}
         names = {"name": printable(index.folder.resolve().name), "cameras": index.camera_names}
-        return names | counts | {"reels": reels, "omissions": list(map(printable, omissions(index.store)))}
+        first = np.nanmin(index.file_spans[:, 1], initial=np.inf)
+        start = iso_time(first, index.zone) if np.isfinite(first) else None
+        lacking = list(map(printable, omissions(index.catalogue)))
+        return names | counts | {"reels": reels, "start": start, "omissions": lacking}
 
     def people(self, skip: int) -> Json:
         index = self.index
@@ -117,25 +125,25 @@ class Answers:
         """The indexed frame near a time with its people, or else the frame at that time."""
         index = self.index
         seconds = as_seconds(at)
-        source = index.store.source(number)
-        own = rows_of(source, index.sightings.rows)
-        all_times = index.sightings.rows["seconds"][own]
-        times = np.unique(all_times).astype(float)
-        step = 1 / FRAMES_PER_SECOND
-        if source.stride and len(times) > 1:
-            step = max(np.diff(times).min(), step)
+        source = index.source(number)
+        rows, sightings = index.rows_in(source)
+        times = np.unique(rows["seconds"])
+        step = max(source.interval, 1 / FRAMES_PER_SECOND)
         if len(times) and np.abs(times - seconds).min() <= 0.6 * step:
-            seconds = times[np.abs(times - seconds).argmin()]
-            own = own[all_times == seconds]
-            ((_, image),) = frames_of(index, source, index.sightings.rows["frame"][own[:1]].tolist())
+            seconds = float(times[np.abs(times - seconds).argmin()])
+            is_shown = rows["seconds"] == seconds
+            ((_, image),) = frames_of(index, source, rows["frame"][is_shown][:1].tolist())
         else:
-            seconds, image = video_of(index, source).at(seconds)
-            own = own[:0]
-        around = {"before": times[times < seconds][-1:].tolist(), "after": times[times > seconds][:1].tolist()}
-        view = {"source": number, "at": round(seconds, 3)}
-        return (
-            _picture(image) | around | {"view": view, "name": _name(index, source), "people": sightings_at(index, own)}
-        )
+            seconds, image = frame_at(index, source, seconds)
+            is_shown = np.zeros(len(rows), bool)
+        return _picture(image) | {
+            "before": times[times < seconds][-1:].tolist(),
+            "after": times[times > seconds][:1].tolist(),
+            "view": {"source": number, "at": round(seconds, 3)},
+            "name": _name(index, source),
+            "time": index.time_of(source, seconds),
+            "people": sightings_at(index, detections_in(rows[is_shown], sightings[is_shown])),
+        }
 
     def still(self, camera: int, place: int) -> Json:
         index = self.index
@@ -144,11 +152,14 @@ class Answers:
             raise InputError("The index has no such still. Reload the page.")
         source = own[place]
         ((_, image),) = frames_of(index, source, [STILL])
-        people = sightings_at(index, rows_of(source, index.sightings.rows))
-        around = {"before": [place - 1] if place > 0 else [], "after": [place + 1] if place + 1 < len(own) else []}
-        return (
-            _picture(image) | around | {"view": {"source": source.id}, "name": _name(index, source), "people": people}
-        )
+        return _picture(image) | {
+            "before": [place - 1] if place > 0 else [],
+            "after": [place + 1] if place + 1 < len(own) else [],
+            "view": {"source": source.id},
+            "name": _name(index, source),
+            "time": index.time_of(source, 0),
+            "people": sightings_at(index, detections_in(*index.rows_in(source))),
+        }
 
     def clip(self, name: str, skip: int) -> Json:
         """Some frames of a sighting, in order."""
@@ -156,12 +167,12 @@ class Answers:
         sighting = index.sightings.with_id(name)
         source = index.source_of_sighting(sighting)
         check_at_hand(index, source)
-        rows = index.sightings.members(sighting)[skip : skip + _CLIP_FRAMES]
-        shots = pictures(index, rows.tolist(), lambda _, image: _picture(image, _CLIP_SIZE))
+        detections = detections_in(index.rows_of(sighting)[skip : skip + _CLIP_FRAMES], sighting)
+        shots = pictures(index, detections, lambda _, image: _picture(image, _CLIP_SIZE))
         frames = [
-            shots[row] | {"box": seen.box, "seconds": seen.seconds}
-            for row, seen in zip(rows.tolist(), sightings_at(index, rows), strict=True)
-            if row in shots
+            shots[detection] | {"box": seen.box, "seconds": seen.seconds, "time": seen.time}
+            for detection, seen in zip(detections, sightings_at(index, detections), strict=True)
+            if detection in shots
         ]
         if not frames:
             raise InputError(f"{source.path}: these frames cannot be read. Index it again.")
@@ -220,21 +231,14 @@ class Answers:
                 raise InputError("A photo of this query is no longer held. Remove it from the query, and add it again.")
             name, content = self._photos[photo]
             return embed_picture(index, name, read_image(io.BytesIO(content)), box)
-        source = index.store.source(number)
+        source = index.source(number)
         name = _name(index, source)
         if at:
-            _, image = video_of(index, source).at(as_seconds(at))
+            _, image = frame_at(index, source, as_seconds(at))
             name += f" at {at} s"
         else:
             ((_, image),) = frames_of(index, source, [STILL])
         return embed_picture(index, name, image, box, int(index.camera_of_source[number]))
-
-
-def _stamp(folder: Path) -> bytes:
-    """SQLite counts a file's changes in its header."""
-    with contextlib.suppress(OSError), (folder / "catalogue.sqlite").open("rb") as file:
-        return file.read(100)
-    return b""
 
 
 def _box(view: Json) -> tuple[float, ...] | None:
@@ -248,7 +252,7 @@ def _name(index: Index, source: Source) -> str:
 
 def _stills(index: Index) -> dict[int, list[Source]]:
     by_camera = defaultdict(list)
-    for source in index.store.sources():
+    for source in index.catalogue.sources.values():
         if source.complete and not source.is_video:
             by_camera[int(index.camera_of_source[source.id])].append(source)
     return dict(sorted(by_camera.items()))
@@ -268,11 +272,11 @@ def _strip(index: Index, name: str, count: int) -> bytes:
     """Crops along a sighting, side by side in tiles of one size."""
     sighting = index.sightings.with_id(name)
     check_at_hand(index, index.source_of_sighting(sighting))
-    rows = rows_along(index, sighting, count)
-    tiles = pictures(index, rows, lambda row, image: _tile(image, index.sightings.rows["box"][row]))
+    along = detections_along(index, sighting, count)
+    tiles = pictures(index, along, lambda detection, image: _tile(image, np.array(detection.box)))
     if not tiles:
         raise InputError(f"The frames of {name} cannot be read.")
-    return encode(np.hstack([tiles[row] for row in rows if row in tiles]), quality=85)
+    return encode(np.hstack([tiles[detection] for detection in along if detection in tiles]), quality=85)
 
 
 def _tile(image: np.ndarray, box: np.ndarray) -> np.ndarray:

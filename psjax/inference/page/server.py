@@ -11,7 +11,7 @@ from werkzeug.exceptions import HTTPException
 
 from input_pipeline.common.errors import InputError
 from input_pipeline.common.text import printable
-from psjax.index.store import PathLike
+from psjax.index.header import PathLike
 from psjax.inference.page.answers import Answers
 from psjax.reports.rendering import TEMPLATES
 

@@ -26,6 +26,15 @@ export function clock(seconds, decimals = 0) {
 
 export const span = (start, end) => (clock(start) === clock(end) ? clock(start) : `${clock(start)}–${clock(end)}`);
 
+/** A time in ISO 8601 as its date and its time of day, in the index's zone and not the browser's. */
+export const onClock = (time, decimals = 0) => [time.slice(0, 10), time.slice(11, decimals ? 20 + decimals : 19)];
+
+export function clockSpan(start, end) {
+  const [[firstDay, first], [lastDay, last]] = [onClock(start), onClock(end)];
+  if (firstDay !== lastDay) return `${firstDay} ${first} – ${lastDay} ${last}`;
+  return first === last ? `${firstDay} ${first}` : `${firstDay} ${first}–${last}`;
+}
+
 /** The response, or an error whose message is for the user. A body is a file, or a value to send as JSON. */
 export async function request(path, body) {
   const json = { headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };

@@ -1,6 +1,6 @@
 // Scrubbing through a video, or a camera's stills, and choosing someone there.
 
-import { $, ask, busy, clock, counted, failure, fill, h } from "./common.js";
+import { $, ask, busy, clock, counted, failure, fill, h, onClock } from "./common.js";
 import { picker } from "./parts.js";
 import { hasQuery, searchFor, viewOf } from "./search.js";
 
@@ -16,7 +16,7 @@ const reel = () => reels[$("reel").selectedIndex];
 export function setUpFootage(index) {
   reels = index.reels;
   const label = ({ name, stills, length }) => `${name} (${stills ? counted(stills, "still") : clock(length)})`;
-  fill($("reel"), reels.map((each) => h("option", { value: each.path }, label(each))));
+  for (const each of reels) $("reel").append(h("option", { value: each.path }, label(each)));
   $("reel").onchange = () => go(0);
   $("scrubber").oninput = () => go($("scrubber").valueAsNumber);
   $("earlier").onclick = () => shot?.before.length && go(shot.before[0]);
@@ -61,7 +61,7 @@ function show(answer) {
   };
   fill($("frame"), picker(answer, choose));
   const hint = answer.people.length ? "Click someone to search for them, or drag a box." : "Nobody was found here. Drag a box to search.";
-  fill($("footage-hint"), reel().stills && `${answer.name}. `, hint);
+  fill($("footage-hint"), reel().stills && `${answer.name}. `, answer.time && `${onClock(answer.time, 1).join(" ")}. `, hint);
   $("earlier").ariaDisabled = !answer.before.length;
   $("later").ariaDisabled = !answer.after.length;
 }

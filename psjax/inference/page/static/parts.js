@@ -1,12 +1,16 @@
 // What several views show: crops, a frame with its people, timelines, a sighting's card and its player.
 
-import { ask, busy, clock, closeDialog, counted, failure, fill, h, openDialog, span } from "./common.js";
+import { ask, busy, clock, clockSpan, closeDialog, counted, failure, fill, h, onClock, openDialog, span } from "./common.js";
 
 const LEAST_DRAG = 8; // pixels on the screen
 const MOST_ZOOM = 3;
 const ALONG = 5; // crops on a card
 
-export const when = (seen) => (seen.seconds === null ? "still" : span(seen.start_seconds, seen.end_seconds));
+export function when(seen) {
+  if (seen.start_time) return clockSpan(seen.start_time, seen.end_time);
+  return seen.seconds === null ? "still" : span(seen.start_seconds, seen.end_seconds);
+}
+
 export const place = (seen) => `${seen.camera}, ${when(seen)}`;
 
 export function crops(seen, most = 1) {
@@ -70,8 +74,8 @@ export function picker(shot, choose) {
   return element;
 }
 
-/** A lane for each camera's video. `marks` maps a sighting's id to its { seen, label, kind }. */
-export function timelines(cameras, marks) {
+/** A lane for each camera. `marks` maps a sighting's id to its { seen, label, kind }. */
+export function timelines({ cameras, span: axis }, marks) {
   const bar = (mark, length) => {
     const { seen, label = "", kind = "" } = marks.get(mark.id);
     const title = `Play ${place(seen)}`;
@@ -87,14 +91,13 @@ export function timelines(cameras, marks) {
     element.style.setProperty("--rows", own.reduce((most, { row }) => Math.max(most, row + 1), 1));
     return element;
   };
-  const rows = cameras.flatMap(({ camera, lanes }) =>
-    lanes.flatMap(({ file, length, marks: own }) => [
-      h("span.name", { title: `${camera} ${file}` }, file ? `${camera}/${file}` : camera),
-      length === null ? h("span.muted", {}, `${counted(own.length, "sighting")} in stills`) : lane(own, length),
-      h("span.muted", {}, length !== null && clock(length)),
-    ]),
-  );
-  const empty = cameras.filter(({ lanes }) => !lanes.length).map(({ camera }) => camera);
+  const row = (name, content, label = "") => [h("span.name", { title: name }, name), content, h("span.muted", {}, label)];
+  const rows = cameras.flatMap(({ camera, lane: own, stills }) => [
+    ...(own ? row(camera, lane(own.marks, own.length), own.label) : []),
+    ...(stills.length ? row(own ? "" : camera, h("span.muted", {}, `${counted(stills.length, "sighting")} in stills`)) : []),
+  ]);
+  if (axis) rows.push(...row("", h("span.muted.axis", {}, axis)));
+  const empty = cameras.filter(({ lane: own, stills }) => !own && !stills.length).map(({ camera }) => camera);
   return h("div.timelines", {}, rows, empty.length > 0 && h("p.muted", {}, `None in ${empty.join(", ")}`));
 }
 
@@ -124,7 +127,8 @@ export async function play(seen) {
   function show(number) {
     const frame = frames[(slider.value = Math.min(number, frames.length - 1))];
     fill(screen, stage(frame, placed(h("div.box"), frame.box, frame)));
-    time.value = frame.seconds === null ? "" : clock(frame.seconds, 1);
+    if (frame.time) time.value = onClock(frame.time, 1).join(" ");
+    else time.value = frame.seconds === null ? "" : clock(frame.seconds, 1);
     link.href = `#footage/videos/${clip.video}/${frame.seconds}`;
   }
 

@@ -1,6 +1,6 @@
 // The query, which every view can begin or add to, and its hits.
 
-import { $, ask, busy, failure, fill, h, request, showError } from "./common.js";
+import { $, ask, busy, failure, fill, h, onClock, request, showError } from "./common.js";
 import { crops, place, play, sightingCard, timelines } from "./parts.js";
 
 const MORE = 12; // hits at a time
@@ -41,6 +41,7 @@ export function setUpSearch(index) {
     $("cameras").append(h("label", {}, h("input", { type: "checkbox", name: "camera", value: name, defaultChecked: true }), name));
   }
   $("cameras").hidden = $("filters").others.parentElement.hidden = index.cameras.length < 2;
+  if (index.start) $("filters").start.placeholder = onClock(index.start).join(" ");
   $("filter-box").open = matchMedia("(min-width: 760px)").matches;
   $("filters").onchange = () => refresh();
   $("filters").onsubmit = (event) => event.preventDefault();

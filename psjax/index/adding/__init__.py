@@ -1,0 +1,1 @@
+"""Turning footage into observations, in this process or on a Dask cluster."""
