@@ -1,6 +1,6 @@
 """Scores an index against labels that hold across cameras: its sightings, its people, searches, and absent people.
 
-python -m benchmarks.following INDEX LABELS.json
+python -m benchmarks.following INDEX LABELS.json [--full]
 
 LABELS.json is COCO with `person_id`, `camera` and marked queries. Its images are frames of the indexed videos, which
 are named after their cameras. Only some frames need labels; a sighting with no labelled detection cannot be judged.
@@ -15,14 +15,21 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import average_precision_score
 
-from input_pipeline.common.boxes import iou
+from input_pipeline.common.arrays import unit_rows
+from input_pipeline.common.boxes import clip_boxes, iou
 from input_pipeline.media.images import cut_out, read_image
 from input_pipeline.media.video import Video
-from psjax.index.store import IndexStore, create_index
+from psjax.clustering.corrections import corrected_by_group, corrections_from
+from psjax.index.adding.summarising import appearances_in, with_appearances, without_embeddings
+from psjax.index.footage import frames_of
+from psjax.index.writer import IndexWriter, create_index
 from psjax.inference.searching import search
 from psjax.matching.opened_index import Index
 from psjax.matching.views import embed_picture
+
+Query = tuple[int, list[str], np.ndarray]  # a person, the other cameras, and an embedding
 
 _SAME_BOX = 0.5  # IoU
 _LARGEST, _TOP = 12, 10
@@ -35,36 +42,69 @@ def _box(annotation: dict[str, Any]) -> np.ndarray:
 
 def match_labels(index: Index, labels: dict[str, Any], root: Path) -> dict[int, int]:
     """For each annotation on which a detection lies, by its id, that detection's sighting."""
-    rows, matches = index.sightings.rows, {}
-    for video in index.store.videos():
-        frames = np.stack([frame.image[::4, ::4].astype(np.int16) for frame in Video(video.path).sampled(1)])
-        for image in (image for image in labels["images"] if image["camera"] == video.path.stem):
-            frame = np.abs(frames - read_image(root / image["file_name"])[::4, ::4]).mean((1, 2, 3)).argmin()
-            own = np.flatnonzero((rows["source"] == video.id) & (rows["frame"] == frame))
+    matches = {}
+    for video in index.catalogue.sources.values():
+        images = [image for image in labels["images"] if image["camera"] == video.path.stem]
+        if not images:
+            continue
+        rows, sightings = index.rows_in(video)
+        frames = np.stack([frame.image[::8, ::8].astype(np.int16) for frame in Video(video.path).sampled(1)])
+        for image in images:
+            frame = np.abs(frames - read_image(root / image["file_name"])[::8, ::8]).mean((1, 2, 3)).argmin()
+            own = np.flatnonzero(rows["frame"] == frame)
             there = [each for each in labels["annotations"] if each["image_id"] == image["id"]]
             overlaps = iou(rows["box"][own][:, None], np.array(list(map(_box, there))).reshape(-1, 4))
             for i, j in zip(*linear_sum_assignment(overlaps, maximize=True), strict=True):
                 if overlaps[i, j] >= _SAME_BOX:
-                    matches[there[j]["id"]] = int(index.sightings.of_row[own[i]])
+                    matches[there[j]["id"]] = int(sightings[own[i]])
     return matches
 
 
 def with_only(index: Index, kept: np.ndarray, folder: Path) -> Index:
-    """A new index of some sightings, whose thresholds know nothing of the others."""
-    sightings, rows = index.sightings, index.sightings.rows
-    folder.mkdir()
-    create_index(folder, sightings.embeddings.shape[1])
-    with IndexStore(folder) as store:
-        for video in index.store.videos():
-            source = store.begin_source(video.path, video.version, video.stride).id
-            own = np.flatnonzero((rows["source"] == video.id) & kept[sightings.of_row])
-            for part in np.split(own, np.flatnonzero(np.diff(rows["frame"][own])) + 1):
-                frame, seconds = int(rows["frame"][part[0]]), rows["seconds"][part[0]]
-                store.append(source, frame, seconds, rows["box"][part], rows["score"][part], sightings.embeddings[part])
-            store.set_tracks(source, sightings.tracks[sightings.of_row[own]])
-            store.finish(source)
-        store.commit()
+    """A new index of some sightings, whose corrections and thresholds know nothing of the others."""
+    create_index(folder, index.header)
+    with IndexWriter(folder) as writer:
+        for source in index.catalogue.sources.values():
+            observations = index.observations(source)
+            own = index.sightings.of_source(source)
+            tracks = index.sightings.tracks[own][kept[own]]
+            if observations and len(tracks):
+                rows = observations.rows[np.isin(observations.rows["track"], tracks)]
+                some = with_appearances(without_embeddings(rows, [], []), appearances_in(observations))
+                writer.put_observations(source, some)
+        writer.commit()
     return Index(folder)
+
+
+def full_appearances(index: Index) -> np.ndarray:
+    """[S, E], as if the index held a float embedding of every detection. It reads the footage again."""
+    table = index.sightings
+    sums = np.zeros((len(table), table.embedding_size), np.float32)
+    for source in index.catalogue.sources.values():
+        rows, sightings = index.rows_in(source)
+        for frame, image in frames_of(index, source, np.unique(rows["frame"]).tolist()):
+            own = rows["frame"] == frame
+            boxes, _ = clip_boxes(rows["box"][own], *image.shape[:2])
+            sums[sightings[own]] += rows["score"][own, None] * index.model.embed(image, boxes)
+    means = sums / (table.records["score"] * table.counts)[:, None]
+    if not index.header.per_camera:
+        return unit_rows(means)
+    groups = list(zip(index.camera_of_sighting.tolist(), table.records["light"].tolist(), strict=True))
+    return corrected_by_group(
+        means, groups, corrections_from(means, groups, index.model.parts, table.records["weight"])
+    )
+
+
+def mean_average_precision(index: Index, appearances: np.ndarray, votes: np.ndarray, queries: list[Query]) -> float:
+    """Of the labelled detections in the searched cameras, each ranked by its sighting's similarity."""
+    precisions = []
+    for person, cameras, embedding in queries:
+        searched = np.flatnonzero(np.isin(index.camera_of_sighting, list(map(index.camera_named, cameras))))
+        similarities = (appearances @ unit_rows(np.atleast_2d(embedding).sum(0)) * index.factors)[searched]
+        right, wrong = votes[searched, person], votes[searched].sum(1) - votes[searched, person]
+        is_right = np.arange(right.sum() + wrong.sum()) < right.sum()
+        precisions.append(average_precision_score(is_right, [*similarities.repeat(right), *similarities.repeat(wrong)]))
+    return float(np.mean(precisions))
 
 
 def score_groups(index: Index, votes: np.ndarray) -> None:
@@ -84,8 +124,7 @@ def score_groups(index: Index, votes: np.ndarray) -> None:
     )
 
 
-def score_searches(index: Index, votes: np.ndarray, queries: list[tuple[int, list[str], np.ndarray]]) -> None:
-    """A query is a person, the other cameras, and an embedding."""
+def score_searches(index: Index, votes: np.ndarray, queries: list[Query]) -> None:
     judged = votes.sum(1) > 0
     right: list[list[int]] = [[] for _ in votes.T]
     unjudged, missed, refused = [], list[bool](), list[bool]()
@@ -113,6 +152,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("index", type=Path)
     parser.add_argument("labels", type=Path)
+    parser.add_argument("--full", action="store_true", help="compare with a float embedding of every detection")
     options = parser.parse_args()
     index, labels, root = Index(options.index), json.loads(options.labels.read_text()), options.labels.parent
     names = sorted({annotation["person_id"] for annotation in labels["annotations"]})
@@ -121,7 +161,7 @@ def main() -> None:
     for annotation in (each for each in labels["annotations"] if each["id"] in matches):
         votes[matches[annotation["id"]], names.index(annotation["person_id"])] += 1
     score_groups(index, votes)
-    queries: dict[str, list[tuple[int, list[str], np.ndarray]]] = defaultdict(list)
+    queries: dict[str, list[Query]] = defaultdict(list)
     for annotation in (each for each in labels["annotations"] if each.get("query")):
         entry, box = images[annotation["image_id"]], _box(annotation)
         scene, own = read_image(root / entry["file_name"]), index.camera_named(entry["camera"])
@@ -130,9 +170,14 @@ def main() -> None:
         queries["a crop"].append((*asked, embed_picture(index, "", cut_out(scene, box), None).embedding))
         if (sighting := matches.get(annotation["id"])) is not None:  # as `like` does, also where it is left out
             views = min(index.sightings.counts[sighting], 2)
-            queries["the sighting there"].append((*asked, index.sightings.appearances[[sighting] * views]))
+            queries["the sighting there"].append((*asked, index.appearances.of([sighting] * views)))
+    full = full_appearances(index) if options.full else None
     for kind, own_queries in queries.items():
         print(f"searching the other cameras by {kind}:")
+        stored = index.appearances.of(np.arange(len(votes)))
+        print(f"  mAP: {mean_average_precision(index, stored, votes, own_queries):.2%}")
+        if full is not None:
+            print(f"  with full embeddings: {mean_average_precision(index, full, votes, own_queries):.2%}")
         score_searches(index, votes, own_queries)
 
 

@@ -140,10 +140,10 @@ class _Record:
                 self._numbers[int(people.tracks[overlaps.argmax()])] = int(row["track"])
 
     def _add_people(self, frame: Frame, people: Followed) -> None:
-        is_new = np.array([track not in self._numbers for track in people.tracks.tolist()])
-        for track in people.tracks[is_new].tolist():
-            self._numbers[track] = len(self._appearances)
-            self._appearances[self._numbers[track]] = Appearance()
+        for track in people.tracks.tolist():
+            if track not in self._numbers:
+                self._numbers[track] = len(self._appearances)
+                self._appearances[self._numbers[track]] = Appearance()
         rows = np.zeros(len(people.boxes), ROW)
         rows["track"] = [self._numbers[track] for track in people.tracks.tolist()]
         rows["frame"] = frame.number
@@ -151,10 +151,12 @@ class _Record:
         rows["score"] = people.scores
         rows["box"] = people.boxes
         self._rows.append(rows)
-        for place in np.flatnonzero(people.is_embedded | is_new):
-            appearance = self._appearances[int(rows["track"][place])]
-            appearance.add(people.embeddings[place], float(people.scores[place]), people.light)
-            appearance.offer_view(frame.number, people.embeddings[place], people.light)
+        for place, track in enumerate(rows["track"].tolist()):
+            # An embedding counts for every box that it stands for. Else the crowded frames, which all have one, would
+            # outweigh the clear ones.
+            self._appearances[track].add(people.embeddings[place], float(people.scores[place]), people.light)
+            if people.is_embedded[place]:
+                self._appearances[track].offer_view(frame.number, people.embeddings[place], people.light)
 
     def _note_frame(self, frame: Frame, people: Followed) -> None:
         """Of one that has people: where to seek for it, its entry in the detection cache, and its view."""
