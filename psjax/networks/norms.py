@@ -5,6 +5,7 @@ moments. Axes: N samples, C channels, G groups of samples, B branches (one per d
 """
 
 import dataclasses
+import math
 from typing import Any
 
 import flax.linen as nn
@@ -13,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from psjax.ops.convolutions.thin_maps import is_thin, thin_affine, thin_sums
 from psjax.runtime.barrier import barrier
 
 Moments = tuple[jax.Array, jax.Array]  # mean and variance
@@ -67,11 +69,20 @@ class Layout:
 
 def instance_moments(x: jax.Array, layout: Layout) -> tuple[Moments, jax.Array]:
     """Moments [N, C] over each sample's positions, and the number of positions that count, [N]."""
-    x = layout.zero_padding(x).astype(jnp.float32).reshape(len(x), -1, x.shape[-1])
-    positions = jnp.full(len(x), x.shape[1]) if layout.extents is None else layout.extents.prod(-1)
-    mean, squares = (total / positions[:, None] for total in barrier((x.sum(1), jnp.square(x).sum(1))))
-    variance = jnp.maximum(squares - jnp.square(mean), 0) if x.shape[1] > 1 else jnp.zeros_like(mean)
+    cells = math.prod(x.shape[1:-1])
+    positions = jnp.full(len(x), cells) if layout.extents is None else layout.extents.prod(-1)
+    sums = _position_sums(layout.zero_padding(x).astype(jnp.float32))
+    mean, squares = (total / positions[:, None] for total in barrier(sums))
+    variance = jnp.maximum(squares - jnp.square(mean), 0) if cells > 1 else jnp.zeros_like(mean)
     return (mean, variance), positions if layout.valid is None else positions * layout.valid
+
+
+def _position_sums(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """[N, ..., C] -> the sums [N, C] of x and of its square."""
+    if is_thin(x):
+        return thin_sums(x)
+    x = x.reshape(len(x), -1, x.shape[-1])
+    return x.sum(1), jnp.square(x).sum(1)
 
 
 def pooled_moments(moments: Moments, counts: jax.Array) -> Moments:
@@ -91,6 +102,8 @@ def prototype_moments(moments: Moments, counts: jax.Array, classes: jax.Array) -
 
 def scale_and_shift(x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
     """a x + b in float32 for x [N, ..., C] and a, b [N, C], returned in x's type."""
+    if is_thin(x):
+        return thin_affine(x.astype(jnp.float32), a, b).astype(x.dtype)
     positions, (a, b) = tuple(range(1, x.ndim - 1)), barrier((a, b))  # else worked out again at every position
     return (x * jnp.expand_dims(a, positions) + jnp.expand_dims(b, positions)).astype(x.dtype)
 

@@ -1,18 +1,22 @@
 """OSNet (Zhou et al., ICCV 2019), with its IBN form and its AIN form (TPAMI 2021), over any normalisation."""
 
 import dataclasses
+import functools
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from input_pipeline.common.errors import InputError
 from psjax.networks.backbones.interface import Backbone
 from psjax.networks.backbones.osnet_weights import with_osnet_weights
 from psjax.networks.conversion import Variables
 from psjax.networks.layers import Conv, DepthwiseConv
-from psjax.networks.norms import Layout, Norm, NormKind
+from psjax.networks.norms import Layout, Norm, NormKind, instance_moments, scale_and_shift
 from psjax.ops import max_pool
+from psjax.ops.convolutions import thin_pooling
+from psjax.ops.convolutions.thin_maps import map_barrier
 from psjax.runtime.barrier import barrier
 
 WIDTHS = (16, 32, 48, 64)  # the stem's channels in OSNet x0.25, x0.5, x0.75 and x1.0
@@ -39,7 +43,7 @@ class ConvNorm(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, layout: Layout) -> jax.Array:
         y = Conv(self.features, self.size, self.stride, name="conv")(x)
-        return Norm(self.norm, name="bn")(y, layout.strided(self.stride)).astype(x.dtype)
+        return Norm(self.norm, name="bn")(y, layout.strided(self.stride))
 
 
 class LiteConv(nn.Module):
@@ -50,7 +54,7 @@ class LiteConv(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, layout: Layout) -> jax.Array:
         y = DepthwiseConv(name="conv2")(Conv(x.shape[-1], 1, name="conv1")(x))
-        return barrier(nn.relu(Norm(self.norm, name="bn")(y, layout)).astype(x.dtype))
+        return _activated(Norm(self.norm, name="bn")(y, layout), x.dtype)
 
 
 class Gate(nn.Module):
@@ -73,7 +77,7 @@ class Block(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, layout: Layout) -> jax.Array:
-        narrow = barrier(nn.relu(ConvNorm(self.features // _BOTTLENECK, self.first_norm, name="conv1")(x, layout)))
+        narrow = _activated(ConvNorm(self.features // _BOTTLENECK, self.first_norm, name="conv1")(x, layout), x.dtype)
         streams = []
         for stream in range(_STREAMS):
             y = narrow
@@ -81,16 +85,17 @@ class Block(nn.Module):
                 y = LiteConv(self.norm, name=f"stream_{stream}_{layer}")(y, layout)
             streams.append(y)
         gates = barrier(Gate(name="gate")(jnp.stack([_mean(y, layout) for y in streams])))
-        y = sum(gate[:, None, None] * y for gate, y in zip(gates, streams, strict=True)).astype(x.dtype)
+        y = map_barrier(functools.reduce(jnp.add, map(_gated, streams, gates)).astype(x.dtype))
 
         residual_norm = _instance(self.norm) if self.instance_norm == "inside" else self.norm
         y = ConvNorm(self.features, residual_norm, name="conv3")(y, layout)
+        shortcut = x
         if x.shape[-1] != self.features:
-            x = ConvNorm(self.features, self.norm, name="downsample")(x, layout)
-        y += x
+            shortcut = ConvNorm(self.features, self.norm, name="downsample")(x, layout)
+        y += shortcut
         if self.instance_norm == "after":
             y = Norm(_instance(self.norm), name="IN")(y, layout)
-        return barrier(nn.relu(y))
+        return _activated(y, x.dtype)
 
 
 class OSNet(Backbone):
@@ -139,15 +144,16 @@ class OSNet(Backbone):
         return self.freeze_stem and module == "conv1"
 
     def trunk(self, images: jax.Array, layout: Layout) -> jax.Array:
-        x = max_pool(nn.relu(self.conv1(self.standardised(images, layout), layout)))
+        x = self.conv1(self.standardised(images, layout), layout)
+        x = thin_pooling.thin_max_pool(x) if thin_pooling.suits(x) else max_pool(x)
         layout = layout.strided(4)
-        x = barrier(layout.zero_padding(x))
+        x = _activated(layout.zero_padding(x), self.map_dtype)  # the same as a ReLU before the pooling, with less work
         if self.freeze_stem:
             x = jax.lax.stop_gradient(x)
         for blocks, transition in ((self.conv2, self.pool2), (self.conv3, self.pool3)):
             for block in blocks:
                 x = block(x, layout)
-            x = barrier(_halved(nn.relu(transition(x, layout))))
+            x = barrier(_halved(nn.relu(transition(x, layout))).astype(x.dtype))
             layout = layout.strided(2)
         return x
 
@@ -165,8 +171,18 @@ def _instance(norm: NormKind) -> NormKind:
 
 def _mean(x: jax.Array, layout: Layout) -> jax.Array:
     """[N, H, W, C], zero on padding -> [N, C] in float32."""
-    positions = x.shape[1] * x.shape[2] if layout.extents is None else layout.extents.prod(-1, keepdims=True)
-    return x.astype(jnp.float32).reshape(len(x), -1, x.shape[-1]).sum(1) / positions
+    (mean, _), _ = instance_moments(x, layout)
+    return mean
+
+
+def _gated(x: jax.Array, gate: jax.Array) -> jax.Array:
+    """[N, H, W, C] times [N, C], in float32."""
+    return scale_and_shift(x.astype(jnp.float32), gate, jnp.zeros_like(gate))
+
+
+def _activated(x: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """The ReLU of a map, kept in memory in this type."""
+    return map_barrier(nn.relu(x).astype(dtype))
 
 
 def _halved(x: jax.Array) -> jax.Array:
@@ -175,4 +191,5 @@ def _halved(x: jax.Array) -> jax.Array:
     if height % 2 or width % 2:
         x = jnp.pad(x, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)))
     cells = x.reshape(count, -(-height // 2), 2, -(-width // 2), 2, channels)
-    return (cells[:, :, 0, :, 0] + cells[:, :, 0, :, 1] + cells[:, :, 1, :, 0] + cells[:, :, 1, :, 1]) / 4
+    columns = jnp.add(*jnp.unstack(cells, axis=2))  # not by index, whose gradient is slow
+    return jnp.add(*jnp.unstack(columns, axis=3)) / 4

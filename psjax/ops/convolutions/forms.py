@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from psjax.ops.convolutions import patches, winograd
+from psjax.ops.convolutions import patches, thin_stem, winograd
 
 _Gradients = tuple[jax.Array, jax.Array]
 
@@ -82,6 +82,8 @@ def _cpu(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
         return patches.convolve(stride, x, kernel)
     if _suits_winograd(stride, x, kernel):
         return winograd.convolve(*_in_float32(x, kernel))
+    if thin_stem.suits(stride, x, kernel):
+        return thin_stem.convolve(x, kernel)
     if x.dtype == jnp.bfloat16 and x.shape[-1] >= 64:
         return patches.convolve(stride, x, kernel)
     return native(stride, *_in_float32(x, kernel))
@@ -90,6 +92,9 @@ def _cpu(stride: int, x: jax.Array, kernel: jax.Array) -> jax.Array:
 def _cpu_gradients(stride: int, x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> _Gradients:
     if _suits_winograd(stride, x, kernel):
         of_x, of_kernel = winograd.gradients(*_in_float32(x, kernel, gradient))
+    elif thin_stem.suits(stride, x, kernel):
+        of_x = patches.gradients(stride, x, kernel, gradient)[0]
+        of_kernel = thin_stem.kernel_gradient(x, kernel, gradient)
     elif stride > 1 or len(kernel) == 1:
         of_x, of_kernel = patches.gradients(stride, x, kernel, gradient)
     else:

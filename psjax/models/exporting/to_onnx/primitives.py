@@ -140,24 +140,18 @@ def _product(graph: Graph, shape: Shape, x: Value, y: Value, dimension_numbers: 
 
 
 def _convolution(graph: Graph, shape: Shape, x: Value, kernel: Value, dimension_numbers: Any, **given: Any) -> Value:
-    """As `ops.conv2d` asks for it: no groups and no dilation."""
+    """As `ops.conv2d` and `ops.depthwise_conv2d` ask for it: no dilation."""
     maps, weights, result = dimension_numbers
     name = graph.node(
         "Conv",
         graph.whole(x, maps),
         graph.whole(kernel, weights),
         kernel_shape=[kernel.shape[axis] for axis in weights[2:]],
+        group=given["feature_group_count"],
         strides=given["window_strides"],
         pads=np.transpose(given["padding"]).ravel().tolist(),
     )
     return Value(name, shape, tuple(result))
-
-
-def max_pool(graph: Graph, shape: Shape, x: Value) -> Value:
-    """`ops.max_pool`, which is one node in ONNX. Under `vmap` an axis of size 1 follows the batch's."""
-    axes = (0, len(shape) - 1, len(shape) - 3, len(shape) - 2)
-    name = graph.node("MaxPool", graph.whole(x, axes), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    return Value(name, shape, axes)
 
 
 def _others(shape: Shape, axes: Any) -> list[int]:

@@ -8,7 +8,7 @@ import onnx
 from jax.extend.core import Literal
 from onnx import helper
 
-from psjax.models.exporting.to_onnx import primitives
+from psjax.models.exporting.to_onnx import calls, primitives
 from psjax.models.exporting.to_onnx.graph import Graph, Value
 
 Function = Callable[..., dict[str, jax.Array]]
@@ -67,8 +67,8 @@ def _results(graph: Graph, step: Any, operands: list[Value]) -> list[Value]:
     name, shape = step.primitive.name, step.outvars[0].aval.shape
     if platforms := step.params.get("branches_platforms"):  # the default branch has the plain convolution
         return _follow(graph, step.params["branches"][platforms.index(None)], operands)
-    if name == "jit" and step.params["name"] == "max_pool":
-        return [primitives.max_pool(graph, shape, *operands)]
+    if name == "jit" and step.params["name"] in calls.RULES:
+        return calls.RULES[step.params["name"]](graph, shape, *operands)
     if name == "unstack":
         return primitives.unstack(graph, shape, operands[0], step.params["axis"])
     if name in _CALLS:
