@@ -253,8 +253,8 @@ def adapt_cameras() -> ConfigDict:
             "online_weight": 1.0,  # of the loss toward its best proxy in each of three cameras
         },
         "adapt": {
-            "epochs": 12,  # rounds, each with new clusters; 0 trains nothing
-            "epoch_steps": 0,  # 0 is one for every 40 images, from 50 to 1,000
+            "epochs": 10,  # rounds, each with new clusters; 0 trains nothing
+            "epoch_steps": 0,  # 0 is one for every 32 images, from 60 to 1,000
             "teacher_momentum": 0.99,
             "detector": "",  # detr, yolox or an ONNX file, in place of that of `init_from`
             "confident": 0.9,  # a detection with this score is learnt from

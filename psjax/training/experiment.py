@@ -118,7 +118,7 @@ def _train_stages(
     if review is None:
         return _evaluate(run, models[0], steps, before=False, with_pictures=True)
     if jax.process_index() == 0:
-        present(review, run.workdir)
+        present(review, run.workdir, trained.stage_step > 0)
         _keep_result(run, stages[-1], trained, review.model)
     _drop_what_shows_people(run)
     return _evaluate(run, review.model, steps, before=False)

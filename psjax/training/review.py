@@ -1,39 +1,46 @@
 """How an adaptation went, for its user: a summary in the log, adaptation.json and a page."""
 
 import logging
-import math
 from pathlib import Path
 
 from input_pipeline.common.writing import write_json
+from psjax.recipes.labelling.closeness import FEW_PEOPLE, MIN_HELD_OUT, standard_error
 from psjax.recipes.labelling.steadiness import MATCHES
 from psjax.recipes.stage import Review
 from psjax.reports.rendering import data_address, render, write_page
 
-_MIN_HELD_OUT = 20
-
 log = logging.getLogger(__name__)
 
 
-def present(review: Review, workdir: Path) -> None:
-    """Adapting has helped if mean(after - before) > 2 * deviation(after - before) / sqrt(held-out tracks - 1)."""
+def present(review: Review, workdir: Path, has_trained: bool) -> None:
     before, after = float(review.before.mean()), float(review.after.mean())
     count = len(review.after)
-    error = float((review.after - review.before).std()) / math.sqrt(max(count - 1, 1))
-    helped = count >= _MIN_HELD_OUT and after - before > 2 * error
-    if helped:
-        verdict = "Adapting helped."
-    elif count < _MIN_HELD_OUT:
-        verdict = "There is too little footage to tell whether adapting helped. Compare searches with both runs."
-    elif after > before:
-        verdict = "Adapting did not clearly help: the gain is within the noise. Compare searches with both runs."
-    else:
-        verdict = "Adapting did not help by this measure. Keep the run that you started from, or add footage."
+    error = standard_error(review.after - review.before)
+    helped = review.share > 0 and after > before
+    verdict = _verdict(review) if has_trained else "Nothing was trained: the run has the starting weights."
     measure = f"Steadiness went from {before:.1f} to {after:.1f} (the change ± {error:.1f}) on {count} held-out tracks."
     counts = ", ".join(f"{number:,} {name}" for name, number in review.counts.items()) + "."
 
     figures = {"before": before, "after": after, "standard_error": error, "held_out": count, "helped": helped}
-    write_json(workdir / "adaptation.json", {"steadiness": figures} | review.counts)
+    write_json(
+        workdir / "adaptation.json",
+        {"steadiness": figures, "trained_share": review.share, "people": review.people} | review.counts,
+    )
     texts = {"verdict": verdict, "measure": measure, "counts": counts}
     page = render("adaptation.html", **texts, matches=MATCHES, clusters=review.clusters, data_address=data_address)
     write_page(workdir / "adaptation.html", page)
     log.info("%s\n%s %s\nThe clusters: %s", counts, measure, verdict, workdir / "adaptation.html")
+
+
+def _verdict(review: Review) -> str:
+    if len(review.after) < MIN_HELD_OUT:
+        return "There is too little footage to tell whether adapting helped, so the run keeps the starting weights."
+    if not review.share:
+        return "Adapting did not clearly help, so the run keeps the starting weights. Add footage of more people."
+    weights = f"The run is {review.share:.0%} the trained weights and {1 - review.share:.0%} the starting ones."
+    if review.people < FEW_PEOPLE:
+        return (
+            f"Adapting helped for the people in this footage, but about {review.people} are too few to learn others "
+            f"from. {weights}"
+        )
+    return f"Adapting helped. {weights}" if review.share < 1 else "Adapting helped."

@@ -2,11 +2,11 @@
 
 import abc
 
-import jax
 import numpy as np
 
 from psjax.models.model import Model
 from psjax.networks.conversion import Variables
+from psjax.recipes.labelling import closeness
 from psjax.recipes.labelling.people import People
 from psjax.recipes.labelling.rounds import Round, Rounds
 from psjax.recipes.stage import Labels, Learner, Relabelling, Review, Stage
@@ -36,8 +36,7 @@ class CameraRounds(Stage):
 
     def survey(self, learner: Learner, origin: Model) -> tuple[Learner, Labels]:
         """The labels also keep the starting weights, for the review."""
-        start = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(learner.teacher)], dtype=np.float32)
-        return learner, self.find_people(learner) | {"start": start}
+        return learner, self.find_people(learner) | {"start": closeness.flattened(learner.teacher)}
 
     def relabel(self, learner: Learner, labels: Labels, epoch: int) -> Relabelling:
         clusters = self.rounds.relabel(self.embedder(learner), labels, epoch)
@@ -46,20 +45,30 @@ class CameraRounds(Stage):
         return Relabelling(learner, labels, clusters.counts, clusters.picture)
 
     def review(self, learner: Learner, labels: Labels) -> Review:
+        """Tries several shares of the trained weights on the held-out tracks."""
         rounds, people = self.rounds, People.of(labels)
-        model = self.embedder(learner)
-        embedded = rounds.embedded(model, labels, np.random.default_rng(0))
-        after = rounds.steadiness(model, labels, embedded)
-        counts, summaries = rounds.summaries(people, embedded.tracks, rounds.clusters(people, embedded))
-        return Review(self.models(learner)[0], 1.0, 0, after, after, counts, summaries)
+        embedded = rounds.embedded(self.embedder(learner), labels, np.random.default_rng(0))
+        clusters = rounds.clusters(people, embedded)
+        counts, summaries = rounds.summaries(people, embedded.tracks, clusters)
+        sizes = np.bincount(clusters + 1, people.lengths[embedded.tracks])[1:]  # the first bin is the outliers'
+        people_count = closeness.effective_people(sizes)
 
+        start = labels.get("start", closeness.flattened(learner.teacher))  # 0.7 and earlier kept none
+        shares = closeness.possible_shares(people_count, int(labels["held_out"].sum()))
+        if np.array_equal(start, closeness.flattened(learner.teacher)):
+            shares = [0.0] if "start" in labels else [1.0]
+        learners = {
+            share: Learner(learner.variables, closeness.mixed(learner.teacher, start, share)) for share in shares
+        }
+        scores = {
+            share: rounds.steadiness(self.result(self.embedder(each), labels, share), labels)
+            for share, each in learners.items()
+        }
+        share = closeness.chosen_share(scores)
+        model = self.result(self.models(learners[share])[0], labels, share)
+        before = scores[0.0] if 0.0 in scores else labels["before"]
+        return Review(model, share, people_count, before, scores[share], counts, summaries)
 
-def between(learner: Learner, start: np.ndarray, share: float) -> Learner:
-    """The learner whose teacher is share * trained + (1 - share) * start."""
-    leaves, tree = jax.tree.flatten(learner.teacher)
-    starts = np.split(start, np.cumsum([np.size(leaf) for leaf in leaves])[:-1])
-    mixed = [
-        (share * leaf + (1 - share) * first.reshape(np.shape(leaf))).astype(leaf.dtype)
-        for leaf, first in zip(leaves, starts, strict=True)
-    ]
-    return Learner(learner.variables, jax.tree.unflatten(tree, mixed))
+    def result(self, model: Model, labels: Labels, share: float) -> Model:
+        """The model with whatever beside its weights depends on the share."""
+        return model

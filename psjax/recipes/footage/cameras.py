@@ -101,7 +101,7 @@ class CameraTraining(CameraRounds):
         self._starts = class_starts(sources)
         self._loss = IdentityLoss(config.identity.scale, config.identity.momentum)
         self.rounds = Rounds(config, target, _embed, _VIEWS)
-        epoch_steps = config.adapt.epoch_steps or int(np.clip(len(target.cameras) // 40, 50, 1000))
+        epoch_steps = config.adapt.epoch_steps or int(np.clip(len(target.cameras) // 32, 60, 1000))
         schedule = Schedule.from_epochs(config.adapt, epoch_steps, config.steps)
         self.schedule = dataclasses.replace(schedule, warmup_steps=min(_WARMUP_STEPS, epoch_steps))
 
@@ -119,6 +119,13 @@ class CameraTraining(CameraRounds):
     def embedder(self, learner: Learner) -> Model:
         return self.models(learner)[0].for_crops()
 
+    def result(self, model: Model, labels: Labels, share: float) -> Model:
+        """Without any trained weights, colour counts as much as it did at the start."""
+        if share:
+            return model
+        colour = model.network.colour.clone(weight=float(labels["start_colour_weight"][0]))
+        return dataclasses.replace(model, network=model.network.clone(colour=colour))
+
     def has_labels(self, labels: Labels) -> bool:
         return "proxies" in labels
 
@@ -126,6 +133,7 @@ class CameraTraining(CameraRounds):
         """It also gives the sources' identities their first rows."""
         model = self.embedder(learner)
         learner, labels = super().survey(learner, origin)
+        labels["start_colour_weight"] = np.array([origin.network.colour.weight if origin.network.colour else 0.0])
         if self._sources:
             rows = [self._source_rows(model, branch) for branch in range(1, len(self._sources) + 1)]
             tables = {"lookup_tables": {"identities": np.concatenate(rows)}}

@@ -26,6 +26,7 @@ from psjax.runtime.devices import across_processes
 MIN_TRACKS = 16
 _HELD_OUT_SHARE, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 0.08, 30, 200
 _CROPS_FOR_A_TRACK = 4  # a round clusters so many more crops than tracks
+_GALLERY_CROPS = 3000  # among which the held-out tracks are looked up
 _SHOWN_CLUSTERS, _SHOWN_CROPS = 48, 10
 
 # (model, people, the rows to embed, the part of each to show) -> raw embeddings [rows, E]
@@ -71,6 +72,10 @@ class Rounds:
     embed: Embed
     views: int
     guided: bool = False
+
+    @property
+    def _views(self) -> int:
+        return self.views if self.target.scenes else 1
 
     def survey(self, finder: Model, crop_size: tuple[int, int]) -> Labels:
         """The people, and those of them who are held out of training."""
@@ -126,7 +131,7 @@ class Rounds:
         # All tracks prefer the same images, so that few are needed.
         rows = rows[np.lexsort((rng.random(len(self.target.cameras))[people.images[rows]], people.tracks[rows]))]
         place = np.arange(len(rows)) - np.searchsorted(people.tracks[rows], people.tracks[rows])
-        rows = np.sort(rows[place < self.views])
+        rows = np.sort(rows[place < self._views])
         views = self.views_of(model, people, rows, np.full(len(rows), steadiness.WHOLE))
         raw = clustering.centroids(views, np.searchsorted(tracks, people.tracks[rows]))
         if not model.per_camera:
@@ -188,8 +193,9 @@ class Rounds:
             *(f"clustering.{name}" for name in self.config.clustering),
         )
 
-    def steadiness(self, model: Model, labels: Labels, gallery: Embedded) -> np.ndarray:
+    def steadiness(self, model: Model, labels: Labels) -> np.ndarray:
         """That of each held-out track."""
+        gallery = self.embedded(model, labels, np.random.default_rng(0), _GALLERY_CROPS // self._views)
         people, held_out = People.of(labels), np.flatnonzero(labels["held_out"])
         ends = np.array([_kept_rows(people, track)[[0, -1]] for track in held_out.tolist()]).T
         parts = np.repeat([steadiness.UPPER, steadiness.LOWER], len(held_out))
