@@ -8,7 +8,7 @@ from PIL import Image
 from input_pipeline.batches.brisque import WORST, brisque
 from input_pipeline.batches.crops import CropAugmentation, CropBatches
 from input_pipeline.batches.prepared import joined, prepare_crops, prepare_scenes
-from input_pipeline.batches.sampling import CameraSampler, EpochSampler, IdentitySampler
+from input_pipeline.batches.sampling import EpochSampler, IdentitySampler, ProxySampler
 from input_pipeline.batches.scenes import SceneAugmentation, SceneBatches
 from input_pipeline.datasets import Dataset
 from input_pipeline.media.images import read_image, resize_crop, resize_scene, scene_size, write_image
@@ -143,8 +143,9 @@ def test_crop_augmentation(world):
     )
 
 
-def test_a_camera_batch_has_one_camera_and_an_epoch_has_every_labelled_crop():
-    identities, cameras = np.array([0] * 9 + [1, -1, 1, 2, 2, 2, 2, 2]), np.repeat([0, 1], [13, 4])
-    batches = [CameraSampler(identities, cameras, 2, 2, (0,))(step) for step in range(4)]
-    assert all(len(set(cameras[batch])) == 1 for batch in batches)
-    assert sorted(np.concatenate(batches)) == [*range(10), *range(11, 17)]
+def test_a_proxy_is_drawn_by_the_root_of_its_size_with_different_crops_where_it_has_them():
+    proxies = np.array([0] * 9 + [-1, 1, 2, 2, 2, 2])
+    pairs = np.concatenate([ProxySampler(proxies, 0 * proxies, 4, 2, (0,))(step) for step in range(500)]).reshape(-1, 2)
+    first, second = proxies[pairs.T]
+    assert (first == second).all() and ((pairs[:, 0] != pairs[:, 1]) == (first != 1)).all()
+    np.testing.assert_allclose(np.bincount(first) / len(first), [3 / 6, 1 / 6, 2 / 6], atol=0.03)

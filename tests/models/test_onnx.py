@@ -110,7 +110,7 @@ def test_the_docs_program_drops_the_doubles_and_parts_that_psjax_does(rng):
     names = {"np": np, "boxes": rows[:, :4] / 100, "scores": rows[:, 4], "frame": Image.new("RGB", (100, 100))}
     exec(PROGRAM[PROGRAM.index("best =") : PROGRAM.index("_, height")], names)
     np.testing.assert_allclose(names["boxes"], distinct(rows, DetectorSettings())[:, :4])
-    assert len(names["boxes"]) < len(distinct(rows, DetectorSettings(confident=2))) < len(rows)
+    assert len(names["boxes"]) < len(distinct(rows, DetectorSettings(confident=2, within_share=2))) < len(rows)
 
 
 @pytest.mark.parametrize(("name", "convolutions"), [("gate.onnx", 9), ("gate.detector.onnx", 12)])

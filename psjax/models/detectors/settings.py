@@ -21,10 +21,9 @@ class DetectorSettings:
         same_person_iou: of two boxes that overlap by more, the better stays.
         confident: from this score, a box has parts: worse boxes within or around it, which are dropped.
         part_share: of the smaller box, that must lie in the other.
-        part_height, part_width: a part is shorter and wider than these shares of the whole. Any other box within
-            someone's is a person behind them.
-        behind_score, behind_aspect: that person needs this score and this height over width, or is taken for a head
-            or a chest.
+        part_height, part_width: a part is shorter and wider than these shares of the whole.
+        within_share: any other box with so much of its area in a better one is a head, a chest, or a person behind.
+        behind_score, behind_aspect: a person behind has at least this score, and this height over width.
         evidence: from this score, a box counts towards tiling.
         crowd: a pass with this many people is tiled all over. DETR misses people long before its slots run out.
         full_share: so is one that sees someone and has objects, of any class, in this share of its slots.
@@ -53,6 +52,7 @@ class DetectorSettings:
     part_share: float = 0.9
     part_height: float = 0.8
     part_width: float = 0.6
+    within_share: float = 0.85
     behind_score: float = 0.8
     behind_aspect: float = 2.5
     evidence: float = 0.5

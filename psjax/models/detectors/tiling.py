@@ -14,7 +14,6 @@ from psjax.models.detectors.settings import DetectorSettings, Size
 # An image and a canvas -> its people, and the share of the slots that hold an object of any class.
 Pass = Callable[[np.ndarray, Size], tuple[np.ndarray, float]]
 
-_WITHIN = 0.85  # of a box's area
 _TILE_PLACES = 5  # along each axis, for a tile over small people
 _SMALL_REPLACED, _SMALL_TAKEN = 1.5, 2  # in `small_height`s. Between them, both views' boxes compete.
 
@@ -73,7 +72,7 @@ def distinct(people: np.ndarray, settings: DetectorSettings) -> np.ndarray:
     people = people[~are_parts(people[:, :4], people[:, 4], settings.confident, *shape)]
 
     boxes = people[:, :4]
-    is_within_better = np.triu(shared_area(boxes[:, None], boxes) > _WITHIN * area(boxes), 1).any(0)
+    is_within_better = np.triu(shared_area(boxes[:, None], boxes) > settings.within_share * area(boxes), 1).any(0)
     is_upright = _heights(people) >= settings.behind_aspect * (boxes[:, 2] - boxes[:, 0])
     return people[~is_within_better | (is_upright & (people[:, 4] >= settings.behind_score))]
 

@@ -5,7 +5,6 @@ import json
 import logging
 import mimetypes
 import os
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,7 +56,7 @@ def export_run(
         batch: the number of crops that a re-ID artefact takes, or of query boxes that a search artefact takes.
             By default it is 1, and for ONNX any number.
         portrait: make a search artefact, or a detector, for upright frames.
-        camera: a video or folder, whose statistics the artefact gets.
+        camera: a video or folder, whose correction the artefact gets.
         frame_size: the height and width of the frames that an ONNX detector is for. By default, full HD.
         detector: false leaves the ONNX detector out.
     """
@@ -86,17 +85,20 @@ def export_run(
         model, notes["statistics"] = at_camera(model, footage, files)
     elif model.per_camera:
         notes["statistics"] = OF_NO_CAMERA
+    first_step = model.detector if detector and isinstance(model, TwoStepModel) else None
+    if first_step and not isinstance(first_step, DetrDetector):
+        if frame_size:
+            raise InputError(f"--frame-size is for DETR, and the detector of {run} is another. Leave it out.")
+        log.info("The run's detector is not written: use the file that it was made from.")
     if as_onnx:
-        if detector:
+        if isinstance(first_step, DetrDetector):
             notes["note"] = f"This describes crops. {detector_path.name} finds the people to crop."
         artefacts = {path: _onnx(embedder_plan(model.for_crops(), batch).with_notes(notes), batch or "N")}
     else:
         artefacts = {path: _jax(plan(model, batch or 1, portrait).with_notes(notes))}
-    if detector and isinstance(model, TwoStepModel):
-        if not isinstance(model.detector, DetrDetector):
-            raise InputError(f"psjax cannot export the detector of {run}, {model.detector.kind}. Add --no-detector.")
-        first_step = detector_plan(model.detector, frame_size or (_FULL_HD[::-1] if portrait else _FULL_HD))
-        artefacts[detector_path] = _onnx(first_step.with_notes({"note": f"This finds people for {path.name}."}))
+    if isinstance(first_step, DetrDetector):
+        finding = detector_plan(first_step, frame_size or (_FULL_HD[::-1] if portrait else _FULL_HD))
+        artefacts[detector_path] = _onnx(finding.with_notes({"note": f"This finds people for {path.name}."}))
     _write(run, artefacts)
     if "statistics" in notes:
         log.info("%s", notes["statistics"])
@@ -128,12 +130,7 @@ def _check_onnx(run: str | os.PathLike[str], kind: str) -> None:
     if kind == SearchModel.kind:
         raise InputError(
             f"{run} is a one-step search network, whose proposals, NMS and RoIAlign psjax cannot write as ONNX. "
-            "End the name in .jax. ONNX is for re-ID runs, two-step runs and ready."
-        )
-    if missing := [name for name in ("onnx", "onnxruntime") if find_spec(name) is None]:
-        raise InputError(
-            f"Writing ONNX needs {' and '.join(missing)}. Install psjax with its onnx extra, "
-            "or run: pip install onnx onnxruntime"
+            "End the name in .jax. ONNX is for re-ID runs, two-step runs, ready and fast."
         )
 
 

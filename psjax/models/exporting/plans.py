@@ -112,7 +112,9 @@ def detector_plan(detector: DetrDetector, frame_size: Size) -> Plan:
         f"best down, drop each whose IoU with a kept one is above {settings.same_person_iou}. Then drop parts: a box "
         f"that shares more than {settings.part_share} of the smaller one's area with a better box that scores "
         f"{settings.confident} or more, and is either larger than that box, or under {settings.part_height} of its "
-        f"height and over {settings.part_width} of its width.",
+        f"height and over {settings.part_width} of its width. Last, drop a box with more than "
+        f"{settings.within_share} of its area in a better one, unless it scores {settings.behind_score} or more and "
+        f"is {settings.behind_aspect} times as tall as wide.",
         "limits": "This is one pass over a whole frame. Where people are many or small, psjax also searches tiles of "
         "the frame, and finds more.",
     }
