@@ -245,7 +245,7 @@ def adapt_cameras() -> ConfigDict:
         "fusion": {"variant": "weighted_agent", "released": False},  # with sources
         "batch": {"people": 16, "shots": 2},  # proxies of the target, and as many people of each source
         "images": {"flip": 0.5, "pad": 5, "erase": 0.5, "colour": 0.1},
-        "optimiser": {"name": "adamw", "learning_rate": 3.5e-4, "weight_decay": 0.01, "clip_norm": 0.0},
+        "optimiser": {"name": "adamw", "learning_rate": 6e-4, "weight_decay": 0.01, "clip_norm": 0.0},
         "identity": {
             "scale": 14.0,  # 1 / temperature
             "momentum": 0.4,  # of the table of proxies, for each crop

@@ -10,7 +10,7 @@ _LONGEST_SECONDS = 3
 _CLOCK_BAND = 0.15  # of the height, at the top and at the bottom
 _CLOCK_SHARE = 0.01  # of the frame, the most that its ticking digits cover
 _CLOCK_TICKS = 3  # changes in one place that make it a clock
-_LONGEST_TICK = 2.5  # seconds between them
+_SHORTEST_TICK, _LONGEST_TICK = 0.6, 2.5  # seconds between them
 _CLOCK_REACH = np.ones((3, 7), np.uint8)  # blocks around a ticking digit that count as part of it
 
 
@@ -41,7 +41,7 @@ class Stillness:
 
 
 class _Clock:
-    """Finds a small place near the top or the bottom edge that changes again and again. A walker moves on."""
+    """Finds a small place near the top or the bottom edge that changes once a second. A walker changes every frame."""
 
     def __init__(self, blocks: np.ndarray) -> None:
         height = len(blocks)
@@ -54,10 +54,10 @@ class _Clock:
     def watch(self, blocks: np.ndarray, seconds: float) -> None:
         bands = blocks[self._rows]
         near_change = cv2.dilate(_changed(bands, self._before).view(np.uint8), _CLOCK_REACH).view(bool)
-        self._ticks[seconds - self._last_tick > _LONGEST_TICK] = 0
-        is_tick = near_change & (seconds - self._last_tick >= 0.6)  # at most one a second counts
-        self._ticks += is_tick
-        self._last_tick[is_tick] = seconds
+        waited = seconds - self._last_tick
+        self._ticks[(waited > _LONGEST_TICK) | (near_change & (waited < _SHORTEST_TICK))] = 0
+        self._ticks += near_change
+        self._last_tick[near_change] = seconds
         self._before = bands
 
     def explains(self, changed: np.ndarray) -> bool:

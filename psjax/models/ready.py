@@ -23,7 +23,7 @@ from psjax.networks.backbones.resnet_weights import with_backbone_weights
 from psjax.networks.conversion import Variables
 from psjax.networks.detr import Detr
 from psjax.networks.norms import NormKind
-from psjax.networks.reid.colour import ColourHistograms
+from psjax.networks.reid.colour import OWN_SHARE, ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
 from psjax.networks.shapes import variable_shapes
 from psjax.networks.weights import files
@@ -68,7 +68,8 @@ def _detector(choice: str, dtype: str) -> Detector:
 
 
 def _ready_embedder(dtype: str) -> ReidModel:
-    network = ReidNetwork(ResNet(18, dtype=dtype), layer4=False, stripes=4, colour=ColourHistograms(NormKind()))
+    colour = ColourHistograms(NormKind(), own_share=OWN_SHARE)
+    network = ReidNetwork(ResNet(18, dtype=dtype), layer4=False, stripes=4, colour=colour)
     file = os.environ.get("PSJAX_RESNET_WEIGHTS") or files.downloaded(
         "timm/resnet18.tv_in1k", "name it in PSJAX_RESNET_WEIGHTS"
     )
@@ -85,7 +86,7 @@ def _fast_embedder(dtype: str) -> ReidModel:
     if not is_osnet(weights):
         raise InputError(f"{file} holds another network. {fix}.")
     backbone = OSNet(**fields_of(weights), dtype=dtype)  # type: ignore[arg-type]
-    network = ReidNetwork(backbone, colour=ColourHistograms(NormKind(), weight=0.4))
+    network = ReidNetwork(backbone, colour=ColourHistograms(NormKind(), weight=0.4, own_share=OWN_SHARE))
     try:
         variables = filled(_neutral_variables(network), renamed(weights), torchvision_name)
     except MisfitError as error:

@@ -51,6 +51,16 @@ def test_intact_files_have_their_frames_and_times_and_seek(tmp_path, monkeypatch
     assert {number: number_in(image) for number, image in video.frames_at(keys)} == {n: n for n in keys}
 
 
+@pytest.mark.parametrize(("suffix", "codec"), KINDS)
+def test_sampling_passes_over_b_frames_and_gives_the_frames_of_a_whole_pass(tmp_path, suffix, codec):
+    video = Video(record(tmp_path / f"a.{suffix}", range(100), codec))
+    expected = [number for number in range(100) if number * 3 // RATE != (number - 1) * 3 // RATE]
+    assert [(frame.number, number_in(frame.image)) for frame in video.sampled()] == [(n, n) for n in expected]
+    assert video.problem() is None
+    if suffix in ("mp4", "mkv", "ts"):
+        assert sum(picture.frame is None for _, picture in video._pass(lambda seconds: int(3 * seconds))) > 15
+
+
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "flv"])
 def test_offset_and_uneven_times_and_pauses_are_no_damage(tmp_path, suffix):
     recorded = [*range(24), *range(24, 60, 3), *range(15000, 15024)]

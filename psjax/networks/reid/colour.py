@@ -1,7 +1,7 @@
 """Clothing colour, as histograms of horizontal stripes. It has statistics but no weights.
 
-Colour tells people apart within a camera, and tells cameras apart if their light differs. So pixels are standardised
-first, by statistics that are each camera's own, and the camera's mean histogram is taken off.
+Colour tells people apart within a camera, and tells cameras apart if their light differs. So a share of each crop's
+own mean colour is taken off its pixels first.
 """
 
 import dataclasses
@@ -13,6 +13,8 @@ import jax.numpy as jnp
 from psjax.networks.backbones.interface import standardise_pixels
 from psjax.networks.norms import Layout, Norm, NormKind
 
+OWN_SHARE = 0.5  # for new models; stored ones keep theirs
+
 _COLUMNS = 16  # pixels that are sampled across a crop
 
 
@@ -21,6 +23,7 @@ class ColourHistograms(nn.Module):
 
     Attributes:
         weight: the length of this part of an embedding, beside 1 for the learned part.
+        own_share: of a crop's mean colour, that is put down to the light.
         chroma: in deviations of the pixels, the colour difference that counts as strong.
         spread: of the Gaussian that favours a crop's middle columns, as a share of its width.
     """
@@ -31,6 +34,7 @@ class ColourHistograms(nn.Module):
     bins: int = 5
     chroma: float = 0.4
     spread: float = 0.2
+    own_share: float = 0.0
 
     @property
     def features(self) -> int:
@@ -41,6 +45,8 @@ class ColourHistograms(nn.Module):
         rows = 6 * self.stripes
         pixels = jax.image.resize(standardise_pixels(crops), (len(crops), rows, _COLUMNS, 3), "nearest")
         pixels = Norm(self.norm, use_scale=False, use_bias=False, name="light")(pixels, layout)
+        if self.own_share:
+            pixels -= self.own_share * pixels.mean((1, 2), keepdims=True)
         red, green, blue = jnp.moveaxis(pixels.reshape(len(crops), self.stripes, -1, 3), -1, 0)
         axes = (red + green + blue) / 4, (red - green) / self.chroma, ((red + green) / 2 - blue) / self.chroma
         light, first, second = (self._shares(jnp.tanh(axis)) for axis in axes)

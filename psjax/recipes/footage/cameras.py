@@ -21,7 +21,7 @@ from psjax.models.ready import for_scenes, is_ready, ready_model
 from psjax.networks.conversion import Variables, network_variables
 from psjax.networks.editing import with_backbone_fields
 from psjax.networks.norms import Layout
-from psjax.networks.reid.colour import ColourHistograms
+from psjax.networks.reid.colour import OWN_SHARE, ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
 from psjax.ops import unit_vectors
 from psjax.recipes import health
@@ -91,7 +91,7 @@ class CameraTraining(CameraRounds):
         self._sources = sources
         self._target = target
         self._per_domain = config.batch.people * config.batch.shots
-        colour = origin.network.colour or ColourHistograms(origin.network.backbone.norm.plain())
+        colour = origin.network.colour or ColourHistograms(origin.network.backbone.norm.plain(), own_share=OWN_SHARE)
         network = origin.network.clone(colour=colour.clone(weight=config.adapt.colour_weight))
         self._network = with_sources(network, config, self._per_domain)
         # The model that results, but for its variables.
