@@ -44,7 +44,7 @@ PARTS = {
     ),
     "mdif": Part(Fusion, "variant domains instances released leaky_slope"),
     "reid": Part(ReidNetwork, "backbone fusion", added={"layer4": True, "stripes": 1, "colour": None}),
-    "colour_histograms": Part(ColourHistograms, "norm weight stripes bins chroma spread"),
+    "colour_histograms": Part(ColourHistograms, "norm weight stripes bins chroma spread", added={"own_share": 0.0}),
     "detr": Part(Detr, "backbone width hidden_width heads encoder_layers decoder_layers slots classes epsilon"),
     "search": Part(SearchNetwork, "backbone rpn stages", added={"score_weighting": True}),
     "rpn": Part(RegionProposalNetwork, "anchor_sizes anchor_ratios candidates proposals nms_iou min_side"),

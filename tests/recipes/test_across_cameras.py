@@ -129,5 +129,4 @@ def test_adapting_improves_matching_for_new_people_whom_colour_cannot_tell_apart
         return json.loads(capsys.readouterr().out)["mAP"]
 
     colour, before, after = map(score, ("colour", "start", "adapted"))
-    print(colour, before, after)
     assert colour < 25 and after > before + 20

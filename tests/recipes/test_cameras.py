@@ -1,4 +1,4 @@
-"""Two-step models with cameras as domains: measuring, indexing and adapting, with a detector that knows the answers."""
+"""Two-step models for several cameras: measuring, indexing and adapting, with a detector that knows the answers."""
 
 import dataclasses
 import functools
@@ -18,15 +18,12 @@ from input_pipeline.media.images import cut_out, write_image
 from input_pipeline.media.pixels import scene_images
 from input_pipeline.records import ReadOptions
 from psjax import cli
-from psjax.index import adding
-from psjax.index.store import IndexStore
+from psjax.clustering.corrections import Corrections, Moments
 from psjax.inference.indexing import build_index
 from psjax.inference.searching import search
 from psjax.models import ready
-from psjax.models.cameras import statistics_to_use
 from psjax.models.detectors.detr import DetrDetector
 from psjax.models.reid import ReidModel
-from psjax.models.statistics import Measurement, arrivals
 from psjax.models.two_step import TwoStepModel
 from psjax.networks.backbones.resnet import ResNet
 from psjax.networks.backbones.resnet_weights import read_weights
@@ -35,8 +32,10 @@ from psjax.networks.norms import Layout, NormKind
 from psjax.networks.reid.colour import ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
 from psjax.networks.shapes import variable_shapes
+from psjax.recipes.labelling import closeness
 from psjax.recipes.labelling.people import NO_TRACK, People
 from psjax.runs import checkpoints
+from psjax.training import budget
 from tests.support.helpers import assert_trees_equal, finish, random_variables_of, randomised, stored_state
 from tests.support.processes import Training
 
@@ -66,12 +65,11 @@ def site(tmp_path_factory):
 def knowing_detector(site, monkeypatch):
     known = {image.tobytes(): np.concatenate([scene.boxes, BANNER]) for scene, image in site[1]}
 
-    def find_all(self, images, threshold=0.5):
-        for image in images:
-            boxes = known.get(image.tobytes(), BANNER[:0])
-            yield boxes, np.full(len(boxes), 0.95, np.float32)
+    def find(self, image, device):
+        return np.insert(known.get(image.tobytes(), BANNER[:0]), 4, 0.95, 1)
 
-    monkeypatch.setattr(DetrDetector, "find_all", find_all)
+    monkeypatch.setattr(DetrDetector, "find", find)
+    monkeypatch.setattr(DetrDetector, "is_cached", False)
     monkeypatch.setattr(ready, "Detr", lambda _: tiny_detector().network)
     monkeypatch.setattr(ready, "detr_variables", lambda *_: tiny_detector().variables)
 
@@ -93,69 +91,45 @@ def start(tmp_path_factory):
     return folder
 
 
-def content(index):
-    with IndexStore(index) as store:
-        pairs = zip(*store.arrays(), strict=True)
-        return sorted((store.source(int(r["source"])).path.name, int(r["frame"]), e.tolist()) for r, e in pairs)
+@pytest.fixture
+def last_state(monkeypatch):
+    """The training state of the latest run, as it was before the run finished."""
+    state, replace = {}, checkpoints.replace
+
+    def noting(run, checkpoint):
+        state.update(stored_state(run))
+        replace(run, checkpoint)
+
+    monkeypatch.setattr(checkpoints, "replace", noting)
+    return state
 
 
-def test_a_cameras_own_statistics_undo_its_light(start, site):
+@pytest.fixture
+def all_trained(monkeypatch):
+    """The tests' footage is too short to be evidence, and would leave the starting weights."""
+    monkeypatch.setattr(closeness, "possible_shares", lambda *_: [0.0, 1.0])
+    monkeypatch.setattr(closeness, "chosen_share", max)
+
+
+def test_measuring_a_camera_corrects_its_embeddings_afterwards(start, site):
     model = psjax.load(start).for_crops()
-    crops = [cut_out(image, box) for scene, image in site[1][:40:4] for box in scene.boxes]
-    tinted = [(crop * (0.7, 0.5, 0.3) + (20, 40, 60)).astype(np.uint8) for crop in crops]
-    by_day, at_dusk = (model.with_statistics(model.measure(each).statistics) for each in (crops, tinted))
-
-    def colours(model, images):
-        part = model.embed(images)[:, model.learned_size :]
-        return part / np.linalg.norm(part, axis=1, keepdims=True)
-
-    assert (colours(by_day, crops) * colours(at_dusk, tinted)).sum(1).min() > 0.95
-    assert (colours(by_day, crops) * colours(by_day, tinted)).sum(1).mean() < 0.6
-
-
-def test_a_camera_of_too_few_people_gets_the_statistics_of_all():
-    def camera(mean, variance, people):
-        return Measurement({"bn": {"mean": np.float32([mean]), "var": np.float32([variance])}}, people)
-
-    used = statistics_to_use({"busy": camera(0, 1, 9), "quiet": camera(4, 5, 3), "empty": Measurement({}, 0)})
-    assert_trees_equal(used["busy"], camera(0, 1, 9).statistics)
-    assert_trees_equal((used["quiet"], used["empty"]), (camera(1, 2 + 3, 12).statistics,) * 2)
-    assert statistics_to_use({"quiet": camera(4, 5, 3)}) == {"quiet": {}}
-    assert (arrivals([1] * 50), arrivals([0, 2, 1, 3, 0, 1])) == (1, 5)
-
-
-def test_an_embedding_depends_on_no_order_of_adding_and_no_interruption(start, site, tmp_path, monkeypatch):
-    footage = shutil.copytree(site[0], tmp_path / "footage")
-    write_image(footage / "quiet/a.png", site[1][3][1][::-1])
-    (footage / "gate").mkdir()
-    for name, new in (("seq_0.mp4", "gate/1.mp4"), ("seq_1.mp4", "gate/2.mp4")):
-        shutil.copy(footage / name, footage / new)
-    build_index(start, [footage], tmp_path / "at_once")
-
-    (footage / "gate/1.mp4").rename(tmp_path / "later.mp4")
-    build_index(start, [footage], tmp_path / "in_parts")
-    (tmp_path / "later.mp4").rename(footage / "gate/1.mp4")
-    describe, calls = adding._detect, iter(range(3))
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-
-        def stopping(model, frames):
-            if next(calls, None) is None:
-                raise KeyboardInterrupt
-            return describe(model, frames)
-
-        patch.setattr(adding, "_detect", stopping)
-        patch.setattr(TwoStepModel, "images_at_once", 8)  # so that it stops within a video
-        build_index(start, [footage], tmp_path / "in_parts")
-    assert build_index(start, [footage], tmp_path / "in_parts").frames == 25
-    assert content(tmp_path / "in_parts") == content(tmp_path / "at_once")
+    crops = [cut_out(image, box) for scene, image in site[1][:40:2] for box in scene.boxes]
+    measurement = model.measure(crops)
+    at_camera = model.with_statistics(measurement.statistics)
+    raw = model.embed(crops)
+    expected = Corrections({(0, 0): Moments.of(raw)}, model.parts).of(0, 0)(raw)
+    np.testing.assert_allclose(at_camera.embed(crops), expected, atol=1e-4)
+    assert measurement.people == len(crops) and np.linalg.norm(expected.mean(0)) < 0.1 < np.linalg.norm(raw.mean(0))
+    assert_trees_equal(at_camera.measure(crops).statistics, measurement.statistics)
+    assert psjax.load(start).measure([site[1][0][1]] * 9) == ({}, 0)  # nobody moves
 
 
 def test_a_sighting_is_one_person_and_a_query_from_a_known_view_is_embedded_as_from_there(start, site, tmp_path):
-    build_index(start, [site[0]], tmp_path / "index")
+    summary = build_index(start, [site[0]], tmp_path / "index")
     scene, image = site[1][50]
     hits = search(tmp_path / "index", image, scene.boxes[0], top=200)
     assert (hits[0].source, hits[0].frame, hits[0].frame_similarity) == (str(scene.path), scene.frame, 0.95)
-    assert sum(hit.detections for hit in hits) == len(content(tmp_path / "index")) > 3 * len(hits)
+    assert sum(hit.detections for hit in hits) == summary.detections > 3 * len(hits)
     assert search(tmp_path / "index", cut_out(image, scene.boxes[0]))[0].frame_similarity < 0.94
 
 
@@ -166,12 +140,14 @@ def test_a_reid_run_searches_video_and_with_an_option_stills_in_the_index_of_its
     assert build_index(run, [tmp_path / "a.png"], tmp_path / "index").detections == 1
     assert type(psjax.load(tmp_path / "index/model")) is ReidModel
     assert cli.main(["index", str(run), f"{tmp_path}/a.png", "--out", f"{tmp_path}/index", "--images", "scenes"]) == 0
-    assert len(content(tmp_path / "index")) == len(scene.boxes) + 1
+    assert len(search(tmp_path / "index", image, scene.boxes[0], top=99)) == len(scene.boxes) + 1
     assert build_index(run, [scene.path], tmp_path / "index").frames == 24
     assert type(psjax.load(tmp_path / "index/model")) is TwoStepModel
 
 
-def test_adapting_to_footage_learns_tracks_but_no_banner_resumes_and_ends_with_a_page(start, site, tmp_path, capsys):
+def test_adapting_to_footage_learns_tracks_but_no_banner_and_leaves_a_model_and_a_page(
+    start, site, tmp_path, capsys, last_state
+):
     def adapt(out, *more):
         return cli.main(["adapt", str(start), str(site[0]), "--out", str(tmp_path / out), *SHORT, *more])
 
@@ -179,7 +155,7 @@ def test_adapting_to_footage_learns_tracks_but_no_banner_resumes_and_ends_with_a
     assert "Steadiness went from" in capsys.readouterr().err
     page = (tmp_path / "run/adaptation.html").read_text()
     assert "too little footage to tell" in page and "in seq_1.mp4" in page
-    labels = stored_state(tmp_path / "run")["labels"]
+    labels = last_state["labels"]
     people, frames = (
         People.of(labels),
         [frame for frame in site[1] if frame[0].frame * 3 // 5 != (frame[0].frame - 1) * 3 // 5],
@@ -198,15 +174,36 @@ def test_adapting_to_footage_learns_tracks_but_no_banner_resumes_and_ends_with_a
     ]
     assert len(set(pairs)) == len(pairs) > 0 and (labels["identities"][labels["held_out"]] == -1).all()
 
-    assert adapt("in_parts", "--quick") == 0
-    quick, before = psjax.load(tmp_path / "in_parts"), psjax.load(start)
-    assert_trees_equal(quick.variables["params"], before.variables["params"])
-    assert not np.allclose(*(each.variables["batch_stats"]["neck"]["mean"] for each in (quick, before)))
-    assert adapt("in_parts", "--config.adapt.epochs=2") == 0
-    assert_trees_equal(stored_state(tmp_path / "in_parts"), stored_state(tmp_path / "run"))
-    adapted = psjax.load(tmp_path / "run")
-    assert adapted.detector.fingerprint == before.detector.fingerprint
-    assert not np.allclose(*(each.variables["params"]["neck"]["scale"] for each in (adapted, before)))
+    # Too little footage to tell: the result is the start, and nothing else is kept.
+    assert psjax.load(tmp_path / "run").fingerprint() == psjax.load(start).fingerprint()
+    assert [path.name for path in tmp_path.glob("run/checkpoints/*/[sm]*")] == ["model"]
+    assert not (tmp_path / "run/clusters").exists()
+    assert adapt("run", "--config.adapt.epochs=2") == 0 and (tmp_path / "run/adaptation.html").read_text() == page
+
+
+def test_a_run_resumes_exactly_and_once_finished_trains_further(start, site, tmp_path, monkeypatch, all_trained):
+    def adapt(out, *more):
+        assert cli.main(["adapt", str(start), str(site[0]), "--out", str(tmp_path / out), *SHORT, *more]) == 0
+        return psjax.load(tmp_path / out)
+
+    def stop(*_):
+        raise SystemExit
+
+    whole, before = adapt("whole", "--config.adapt.epochs=2"), psjax.load(start)
+    assert whole.detector.fingerprint == before.detector.fingerprint
+    assert not np.allclose(*(each.variables["params"]["neck"]["scale"] for each in (whole, before)))
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(checkpoints, "replace", stop)
+        adapt("in_parts", "--config.adapt.epochs=1")
+    assert_trees_equal(adapt("in_parts", "--config.adapt.epochs=2").variables, whole.variables)
+
+    assert adapt("further", "--quick").fingerprint() == before.fingerprint()
+    assert_trees_equal(adapt("further", "--config.adapt.epochs=2").variables, whole.variables)
+    planned = iter([3, 1])  # after the third epoch, and after the fourth
+    monkeypatch.setattr(budget.Budget, "steps_left", lambda *_: next(planned))
+    longer = adapt("further", "--minutes", "5")
+    assert checkpoints.steps(tmp_path / "further") == [4 + 2 + 3] and longer.fingerprint() != whole.fingerprint()
+    assert adapt("further", "--minutes", "5").fingerprint() == longer.fingerprint()
 
 
 def test_footage_without_people_is_an_error_that_leaves_no_checkpoint(start, site, tmp_path, capsys):
@@ -222,16 +219,16 @@ def test_crops_with_a_source_adapt_alike_whatever_their_names_and_the_device_cou
         shutil.copy(
             file, tmp_path / f"fog/bounding_box_train/{rng.integers(1, 99):04}_{file.name.split('_')[1]}_{i}.jpg"
         )
-    settings = [*SHORT, "--config.adapt.epochs=1", "--config.data.train=market1501:park", "--config.optimiser.name=sgd"]
-    settings += ["--config.clustering.k1=6", "--config.clustering.min_samples=2"]
+    settings = [*SHORT, "--config.adapt.epochs=2", "--config.data.train=market1501:park", "--config.optimiser.name=sgd"]
+    settings += ["--config.clustering.k1=6", "--config.clustering.min_samples=2", "--config.keep_checkpoints=0"]
     scrambled = [f"--config.init_from={tmp_path}/reid", f"--config.data.target=market1501:{tmp_path}/fog"]
     other = Training(["--config=adapt_cameras", f"--workdir={tmp_path}/other", *scrambled, *settings], devices=2)
     scored = "--config.data.eval=market1501:fog"
     assert cli.main(["adapt", f"{tmp_path}/reid", "market1501:fog", "--out", f"{tmp_path}/run", scored, *settings]) == 0
     finish(other)
-    first, second = (stored_state(tmp_path / name) for name in ("run", "other"))
-    assert_trees_equal(first["training"]["learner"], second["training"]["learner"], atol=2e-3, rtol=2e-3)
-    assert_trees_equal(first["labels"]["identities"], second["labels"]["identities"])
+    first, second = (checkpoints.restore(tmp_path / name, "model", step=2).items for name in ("run", "other"))
+    assert_trees_equal(first, second, atol=2e-3, rtol=2e-3)
+    assert not (tmp_path / "run/checkpoints/2/state").exists()
     model = psjax.load(tmp_path / "run")
     assert (model.kind, model.network.backbone.norm.name, model.network.fusion.domains) == ("reid", "rectified", 2)
     assert json.loads((tmp_path / "run/metrics.json").read_text())["market1501:fog"]["mAP"] > 50  # by colour
@@ -244,10 +241,10 @@ def test_the_advice_for_crops_names_no_setting_that_crops_ignore(in_world, relea
     assert "raise clustering.eps" in error and "clustering.join" not in error
 
 
-def test_a_one_step_run_adapts_on_a_guides_tracks_without_a_source(search_run, start, site, tmp_path):
+def test_a_one_step_run_adapts_on_a_guides_tracks_without_a_source(search_run, start, site, tmp_path, last_state):
     settings = [f"--config.adapt.guide={start}", "--config.adapt.epochs=1", "--config.adapt.epoch_steps=2"]
     assert cli.main(["adapt", str(search_run), str(site[0]), "--out", str(tmp_path / "run"), *settings]) == 0
-    tables = stored_state(tmp_path / "run")["training"]["learner"]["variables"]["lookup_tables"]["stages_0"]
+    tables = last_state["training"]["learner"]["variables"]["lookup_tables"]["stages_0"]
     assert len(tables["seen"]) == 2 and (tables["seen"].any(0) == tables["identities"].any(1)).all()
     assert psjax.load(tmp_path / "run").per_camera and (tmp_path / "run/adaptation.html").is_file()
     assert build_index(tmp_path / "run", [site[0] / "seq_0.mp4"], tmp_path / "index").frames == 24

@@ -10,10 +10,15 @@ import psjax
 from input_pipeline.media.video import Video
 from psjax.main import main
 from psjax.models.detectors import detr
-from psjax.runs.config import read_releases
+from psjax.runs.config import flattened, read_config, read_releases
 from psjax.runtime.source import VERSION
 from tests.support.helpers import config_file
 from tests.support.sharing import unpack_released
+
+CHANGED = (
+    *("batch.people", "batch.shots", "images.colour", "optimiser.learning_rate", "identity.momentum"),
+    *("adapt.teacher_momentum", "adapt.outliers", "clustering.k1", "clustering.k2"),
+)
 
 
 @pytest.fixture
@@ -36,16 +41,22 @@ def embedding(run, answers):
 
 
 @pytest.mark.parametrize("run", ["search", "reid", "adapt", "cameras", "guided"])
-def test_a_run_of_each_recipe_gives_what_it_gave_and_trains_on_as_it_did(world, answers, run):
+def test_a_run_of_each_recipe_gives_what_it_gave_and_trains_on(world, answers, run):
     expected = answers[run]
     np.testing.assert_allclose(embedding(run, answers), expected["embedding"], atol=1e-4)
     for name in ("scenes", "fog_scenes", "street", "park", "fog"):
         Path(name).symlink_to(world / name)
     config = config_file(run) if expected["config"].startswith("tiny") else expected["config"]
     fields = dict(field.split("=", 1) for field in expected["fields"].split())
+    is_by_camera = run in ("cameras", "guided")  # whose defaults and losses have changed
+    if is_by_camera:
+        fields = {name: value for name, value in flattened(read_config(Path(run))).items() if name in CHANGED} | fields
     assert main([f"--config={config}", f"--workdir={run}", *(f"--config.{k}={v}" for k, v in fields.items())]) == 0
     change = np.abs(np.subtract(expected["resumed"], expected["embedding"])).max()
-    np.testing.assert_allclose(embedding(run, answers), expected["resumed"], atol=change / 10)
+    if is_by_camera:
+        assert 0 < np.abs(embedding(run, answers) - expected["embedding"]).max() < 5 * change
+    else:
+        np.testing.assert_allclose(embedding(run, answers), expected["resumed"], atol=change / 10)
     assert read_releases(Path(run)) == ["before_0.7", VERSION]
 
 
