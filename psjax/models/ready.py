@@ -85,7 +85,7 @@ def _fast_embedder(dtype: str) -> ReidModel:
     fix = f"{OSNET.variable} must name an OSNet of torchreid's or BoxMOT's"
     if not is_osnet(weights):
         raise InputError(f"{file} holds another network. {fix}.")
-    backbone = OSNet(**fields_of(weights), dtype=dtype)  # type: ignore[arg-type]
+    backbone = OSNet(**fields_of(weights), dtype=dtype)
     network = ReidNetwork(backbone, colour=ColourHistograms(NormKind(), weight=0.4, own_share=OWN_SHARE))
     try:
         variables = filled(_neutral_variables(network), renamed(weights), torchvision_name)

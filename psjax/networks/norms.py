@@ -77,6 +77,12 @@ def instance_moments(x: jax.Array, layout: Layout) -> tuple[Moments, jax.Array]:
     return (mean, variance), positions if layout.valid is None else positions * layout.valid
 
 
+def instance_means(x: jax.Array, layout: Layout) -> jax.Array:
+    """[N, ..., C] -> each sample's mean [N, C] over its positions, in float32."""
+    (mean, _), _ = instance_moments(x, layout)
+    return mean
+
+
 def _position_sums(x: jax.Array) -> tuple[jax.Array, jax.Array]:
     """[N, ..., C] -> the sums [N, C] of x and of its square."""
     if is_thin(x):

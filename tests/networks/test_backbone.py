@@ -2,7 +2,6 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
-from numpy.lib.stride_tricks import sliding_window_view
 
 from psjax import InputError
 from psjax.networks.backbones.resnet import ResNet
@@ -13,42 +12,8 @@ from psjax.recipes import health
 from psjax.recipes.config_files import load_config
 from psjax.recipes.search.settings import search_network
 from tests.support.helpers import assert_trees_equal, random_variables_of
+from tests.support.numpy_networks import NumpyResNet
 from tests.support.torch_writing import write_weights
-
-
-class NumpyResNet:
-    """torchvision's ResNet in evaluation mode, which makes its weights up as it goes."""
-
-    def __init__(self, rng):
-        self.rng, self.weights = rng, {}
-
-    @staticmethod
-    def windows(x, size, stride, fill=0):
-        padded = np.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)), constant_values=fill)
-        return sliding_window_view(padded, (size, size), (1, 2))[:, ::stride, ::stride]
-
-    def unit(self, x, conv, norm, channels, size, stride):
-        kernel = self.rng.normal(0, 1 / size / x.shape[-1] ** 0.5, (channels, x.shape[-1], size, size))
-        scale, bias, mean, variance = self.rng.uniform(0.5, 1, (4, channels))
-        names = (f"{conv}.weight", *(f"{norm}.{part}" for part in ("weight", "bias", "running_mean", "running_var")))
-        self.weights |= dict(zip(names, (kernel, scale, bias, mean, variance), strict=True))
-        x = np.einsum("nhwcij,ocij->nhwo", self.windows(x, size, stride), kernel)
-        return (x - mean) / np.sqrt(variance + 1e-5) * scale + bias
-
-    def __call__(self, images, depth, width):
-        x = self.unit((images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225], "conv1", "bn1", width, 7, 2)
-        x = self.windows(np.maximum(x, 0), 3, 2, -np.inf).max((-2, -1))
-        for layer, blocks in enumerate({18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}[depth]):
-            for block in range(blocks):
-                name, c, stride = (f"layer{layer + 1}.{block}", width * 2**layer, 2 if layer and not block else 1)
-                plan = [(c, 3, stride), (c, 3, 1)] if depth == 18 else [(c, 1, 1), (c, 3, stride), (4 * c, 1, 1)]
-                y = x
-                for i, settings in enumerate(plan, 1):
-                    y = self.unit(np.maximum(y, 0), f"{name}.conv{i}", f"{name}.bn{i}", *settings)
-                if y.shape != x.shape:
-                    x = self.unit(x, f"{name}.downsample.0", f"{name}.downsample.1", y.shape[-1], 1, stride)
-                x = np.maximum(x + y, 0)
-        return x.mean((1, 2))
 
 
 @pytest.mark.parametrize("depth", [18, 50])

@@ -105,6 +105,8 @@ def test_mmd_is_batched_and_masked(rng):
         ((2, 2, 1, 5), 7, 2),  # most of the kernel lies outside
         ((1, 5, 6, 128), 3, 1),  # too few tiles for that
         ((2, 7, 6, 5), 1, 1),
+        ((2, 9, 32, 3), 7, 2),  # a thin stem
+        ((2, 32, 16, 5), 1, 1),  # the kernel's gradient in two parts
     ],
 )
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 5e-5), ("bfloat16", 1e-2)])

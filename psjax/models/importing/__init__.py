@@ -6,6 +6,7 @@ from pathlib import Path
 from input_pipeline.common.errors import InputError
 from psjax.models.importing.reid_systems import reid_system
 from psjax.models.importing.search_systems import search_system
+from psjax.models.importing.torchreid import torchreid_system
 from psjax.models.loading import check_new_run, save
 from psjax.models.model import Model
 from psjax.networks.weights.filling import MisfitError, Weights
@@ -23,17 +24,18 @@ def import_run(file: str | os.PathLike[str], out: str | os.PathLike[str]) -> str
 
 def imported(weights: Weights, path: Path) -> tuple[str, Model]:
     """The system that the names belong to, and its model. `path` is the file that the weights came from."""
-    if "conv1.weight" in weights or "encoder_q.conv1.weight" in weights:
+    system = torchreid_system(weights)
+    if system is None and ("conv1.weight" in weights or "encoder_q.conv1.weight" in weights):
         raise InputError(f"{path} is a backbone, not a whole model. Train from it: --config.backbone.weights={path}")
-    system = search_system(weights, path) or reid_system(weights)
+    system = system or search_system(weights, path) or reid_system(weights)
     if system is None:
         raise InputError(
             f"{path}: its names, such as {min(weights)[:80]!r}, are those of no system that psjax imports: SeqNet, "
-            "NAE, HOIM, OIMNet++, COAT, fast-reid's BoT, MMT and SpCL."
+            "NAE, HOIM, OIMNet++, COAT, fast-reid's BoT, MMT, SpCL, and torchreid's OSNet and ResNet-50."
         )
     try:
         return system.name, system.model(weights)
     except MisfitError as error:
         raise InputError(
-            f"{path} looks like {system.name}, but {error}. Only that system's published ResNet-50 is imported."
+            f"{path} looks like {system.name}, but {error}. Only that system's published network is imported."
         ) from error

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from input_pipeline.common.errors import InputError
+from psjax.networks.backbones.dense_head import dense_head
 from psjax.networks.backbones.interface import Backbone
 from psjax.networks.backbones.osnet_weights import with_osnet_weights
 from psjax.networks.conversion import Variables
 from psjax.networks.layers import Conv, DepthwiseConv
-from psjax.networks.norms import Layout, Norm, NormKind, instance_moments, scale_and_shift
+from psjax.networks.norms import Layout, Norm, NormKind, instance_means, scale_and_shift
 from psjax.ops import max_pool
 from psjax.ops.convolutions import thin_pooling
 from psjax.ops.convolutions.thin_maps import map_barrier
@@ -84,7 +85,7 @@ class Block(nn.Module):
             for layer in range(stream + 1):
                 y = LiteConv(self.norm, name=f"stream_{stream}_{layer}")(y, layout)
             streams.append(y)
-        gates = barrier(Gate(name="gate")(jnp.stack([_mean(y, layout) for y in streams])))
+        gates = barrier(Gate(name="gate")(jnp.stack([instance_means(y, layout) for y in streams])))
         y = map_barrier(functools.reduce(jnp.add, map(_gated, streams, gates)).astype(x.dtype))
 
         residual_norm = _instance(self.norm) if self.instance_norm == "inside" else self.norm
@@ -161,18 +162,11 @@ class OSNet(Backbone):
         """[N, H, W, C] -> [N, 1, 1, FEATURES]."""
         for block in self.conv4:
             x = block(x, layout)
-        pooled = _mean(nn.relu(self.conv5(x, layout)), layout)
-        return nn.relu(self.fc_1(self.fc_0(pooled), layout.of_vectors(layout.valid)))[:, None, None]
+        return dense_head(self.fc_0, self.fc_1, nn.relu(self.conv5(x, layout)), layout)
 
 
 def _instance(norm: NormKind) -> NormKind:
     return dataclasses.replace(norm.plain(), name="instance")
-
-
-def _mean(x: jax.Array, layout: Layout) -> jax.Array:
-    """[N, H, W, C], zero on padding -> [N, C] in float32."""
-    (mean, _), _ = instance_moments(x, layout)
-    return mean
 
 
 def _gated(x: jax.Array, gate: jax.Array) -> jax.Array:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def is_osnet(weights: Weights) -> bool:
     return _STEM in weights and weights[_STEM].ndim == 4 and "conv2.0.gate.fc1.weight" in weights
 
 
-def fields_of(weights: Weights) -> dict[str, int | str]:
+def fields_of(weights: Weights) -> dict[str, Any]:
     """The `width` and `form` of the OSNet that these weights are for."""
     form = "plain"
     if "pool2.0.conv.weight" in weights:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from input_pipeline.common.errors import InputError
+from psjax.networks.backbones.dense_head import dense_head
 from psjax.networks.backbones.interface import Backbone
 from psjax.networks.backbones.resnet_weights import read_weights, with_backbone_weights
 from psjax.networks.conversion import Variables
@@ -67,6 +68,8 @@ class ResNet(Backbone):
         shifted_pool: the stem's pooling windows start one cell later, as in fast-reid since November 2020.
         pad_to: the trunk sees each image padded to a multiple of this with the mean colour, as torchvision's
             detectors do. Any further padding changes nothing.
+        dense_features: above 0, the head ends with the map's mean and a dense layer of this size, as in torchreid's
+            resnet50_fc512. Its map is then a single cell.
     """
 
     depth: int = 50
@@ -75,8 +78,9 @@ class ResNet(Backbone):
     stem_relu: bool = True
     shifted_pool: bool = False
     pad_to: int = 1
+    dense_features: int = 0
 
-    added_fields: ClassVar[Mapping[str, Any]] = {"shifted_pool": False, "pad_to": 1}
+    added_fields: ClassVar[Mapping[str, Any]] = {"shifted_pool": False, "pad_to": 1, "dense_features": 0}
 
     @property
     def stride(self) -> int:
@@ -94,6 +98,9 @@ class ResNet(Backbone):
                 for i in range(BLOCKS[self.depth][layer])
             ]
             setattr(self, f"layer{layer + 1}", blocks)
+        if self.dense_features:
+            self.fc_0 = nn.Dense(self.dense_features)
+            self.fc_1 = Norm(self.norm.plain())
 
     @nn.nowrap
     def check(self) -> None:
@@ -131,7 +138,10 @@ class ResNet(Backbone):
 
     def head(self, x: jax.Array, layout: Layout) -> jax.Array:
         """[N, H, W, C] -> [N, H / last_stride, W / last_stride, 2 C]."""
-        return _chain(list(self.layer4), x, layout)
+        x = _chain(list(self.layer4), x, layout)
+        if self.dense_features:
+            return dense_head(self.fc_0, self.fc_1, x, layout.strided(self.last_stride))
+        return x
 
 
 def _chain(blocks: list[Block], x: jax.Array, layout: Layout) -> jax.Array:

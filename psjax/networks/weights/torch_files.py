@@ -1,5 +1,6 @@
 """The weights in a file of `torch.save`, in its zip or its legacy container, read without PyTorch."""
 
+import codecs
 import dataclasses
 import functools
 import io
@@ -14,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from input_pipeline.common.errors import InputError
+from psjax.networks.weights.files import read_safetensors
 from psjax.networks.weights.plain_pickles import MAX_NAME, Global, PlainUnpickler, Refusal
 
 MAX_BYTES = 2**31  # of a file, and of its weights as float32
@@ -21,6 +23,7 @@ MAX_TENSORS = 20_000
 _MAX_LISTING = 2**23  # bytes of a zip's directory, or of the pickles
 _MAX_AXES = 8
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_SAFETENSORS_START = b'\0\0\0\0{"'  # the high half of its header's length, and that header's first bytes
 _TYPES = {
     f"torch.{name}Storage": np.dtype(dtype)
     for name, dtype in {
@@ -72,7 +75,10 @@ class _File(io.BufferedReader):
 
 
 def read_torch_weights(path: Path) -> dict[str, np.ndarray]:
-    """The file's state dict as float32, bare or from under `model` or `state_dict`, without a leading `module.`."""
+    """The file's state dict as float32, bare or from under `model` or `state_dict`, without a leading `module.`.
+
+    A safetensors file is read too.
+    """
     if not path.is_file():
         raise InputError(f"{path}: no such file. Name a checkpoint that PyTorch wrote, such as a .pth file.")
     try:
@@ -80,11 +86,9 @@ def read_torch_weights(path: Path) -> dict[str, np.ndarray]:
             raise Refusal(f"it is larger than the limit of {MAX_BYTES:,} bytes")
         with _File(io.FileIO(path)) as file:
             start = file.peek(262)
-            if start[257:262] == b"ustar" or start[:2] == b"\x1f\x8b":
-                raise InputError(
-                    f"{path} is an archive. Unpack it and name the checkpoint inside. If it is one of torchvision's "
-                    "oldest files, backbone.weights=imagenet gives the same weights."
-                )
+            _refuse_other_kinds(path, start)
+            if start[4:10] == _SAFETENSORS_START:
+                return _from_safetensors(path)
             return _arrays(*(_zip_contents if start[:2] == b"PK" else _legacy_contents)(file))
     except Refusal as error:
         raise InputError(f"{path}: refused, since {error}. Save the model's state_dict() alone.") from error
@@ -94,6 +98,24 @@ def read_torch_weights(path: Path) -> dict[str, np.ndarray]:
         raise InputError(
             f"{path}: not a whole PyTorch checkpoint ({str(error)[:100]}). Download or copy it again."
         ) from error
+
+
+def _refuse_other_kinds(path: Path, start: bytes) -> None:
+    """What a download often gives in place of a checkpoint."""
+    if start[257:262] == b"ustar" or start[:2] == b"\x1f\x8b":
+        raise InputError(
+            f"{path} is an archive. Unpack it and name the checkpoint inside. If it is one of torchvision's "
+            "oldest files, backbone.weights=imagenet gives the same weights."
+        )
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull` in its repository.")
+    if start.removeprefix(codecs.BOM_UTF8).lstrip().lower().startswith((b"<!", b"<htm", b"<head", b"<?xml")):
+        raise InputError(f"{path} is a web page, not the weights. Download the file in a browser.")
+
+
+def _from_safetensors(path: Path) -> dict[str, np.ndarray]:
+    saved = read_safetensors(str(path), "Download or copy it again")
+    return {name.removeprefix("module."): value.astype(np.float32) for name, value in saved.items()}
 
 
 def _zip_contents(file: _File) -> tuple[Any, Callable[[_Storage], bytes]]:

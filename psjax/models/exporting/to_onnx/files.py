@@ -12,7 +12,7 @@ from onnx import helper
 from psjax.models.exporting.to_onnx.primitives import OPSET
 from psjax.models.exporting.to_onnx.translation import Function, translated
 
-VERSIONS = {"onnx_opset": OPSET, "onnxruntime": onnxruntime.__version__}
+VERSIONS = {"onnx_opset": OPSET, "onnxruntime": onnxruntime.__version__, "opencv": "5 or newer, if you use its dnn"}
 _CPU = ["CPUExecutionProvider"]
 
 

@@ -81,6 +81,15 @@ def _slice(graph: Graph, shape: Shape, x: Value, start_indices: Any, limit_indic
     return Value(name, shape, x.axes)
 
 
+def _pad(graph: Graph, shape: Shape, x: Value, fill: Value, padding_config: Any) -> Value:
+    if any(between for _, _, between in padding_config):
+        raise unsupported("padding between cells")
+    axes = (*x.axes, *(axis for axis in _others(shape, x.axes) if any(padding_config[axis])))
+    sides = [padding_config[axis][side] for side in (0, 1) for axis in axes]
+    name = graph.node("Pad", graph.whole(x, axes), graph.constant(np.array(sides, np.int64)), fill.name)
+    return Value(name, shape, axes)
+
+
 def _concatenate(graph: Graph, shape: Shape, *parts: Value, dimension: int) -> Value:
     return Value.plain(graph.node("Concat", *map(graph.whole, parts), axis=dimension), shape)
 
@@ -170,6 +179,7 @@ RULES: dict[str, Rule] = {name: _elementwise(op) for name, op in _ELEMENTWISE.it
     "iota": _iota,
     "max": _maximum,
     "ne": lambda graph, shape, x, y: graph.elementwise("Not", graph.elementwise("Equal", x, y)),
+    "pad": _pad,
     "reduce_max": _reduction("ReduceMax"),
     "reduce_sum": _reduction("ReduceSum"),
     "rem": _elementwise("Mod", fmod=1),
