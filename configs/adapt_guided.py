@@ -19,5 +19,5 @@ def get_config() -> ConfigDict:
     config.adapt.update(guide="ready", epochs=3, epoch_steps=100, teacher_momentum=0.95)
     config.adapt.update(confident=shared.adapt.confident, doubtful=0.5)
     config.identity.update(scale=shared.identity.scale, momentum=0.9)
-    config.clustering.update(shared.clustering)
+    config.clustering.update(k1=15, k2=4, eps=0.5, join=shared.clustering.join)
     return config

@@ -70,8 +70,8 @@ def train_stage(
         budget = Budget(schedule.minutes)
         learner, labels = stage.survey(stage.start(start), start[0])
         state = stepper.fresh_state(learner, first_step)
-        if labels and not first_step:
-            _save(run, stage, state, labels, offset, budget)
+        if labels and offset + first_step not in checkpoints.steps(run.workdir):  # as a finished run's model is
+            _save(run, stage, state, labels, offset + first_step, budget)
     else:
         budget = Budget(schedule.minutes, start.info.get("seconds", 0))
         stored = dict(start.items["state"])

@@ -16,8 +16,8 @@ def present(review: Review, workdir: Path, has_trained: bool) -> None:
     before, after = float(review.before.mean()), float(review.after.mean())
     count = len(review.after)
     error = standard_error(review.after - review.before)
-    helped = review.share > 0 and after > before
-    verdict = _verdict(review) if has_trained else "Nothing was trained: the run has the starting weights."
+    helped = count >= MIN_HELD_OUT and after - before > error
+    verdict = _verdict(review, helped) if has_trained else "Nothing was trained: the run has the starting weights."
     measure = f"Steadiness went from {before:.1f} to {after:.1f} (the change ± {error:.1f}) on {count} held-out tracks."
     counts = ", ".join(f"{number:,} {name}" for name, number in review.counts.items()) + "."
 
@@ -32,7 +32,9 @@ def present(review: Review, workdir: Path, has_trained: bool) -> None:
     log.info("%s\n%s %s\nThe clusters: %s", counts, measure, verdict, workdir / "adaptation.html")
 
 
-def _verdict(review: Review) -> str:
+def _verdict(review: Review, helped: bool) -> str:
+    if review.share and not helped:
+        return "Adapting did not clearly help. Compare searches with this run and with the one that it started from."
     if len(review.after) < MIN_HELD_OUT:
         return "There is too little footage to tell whether adapting helped, so the run keeps the starting weights."
     if not review.share:

@@ -128,9 +128,9 @@ def test_a_sighting_is_one_person_and_a_query_from_a_known_view_is_embedded_as_f
     summary = build_index(start, [site[0]], tmp_path / "index")
     scene, image = site[1][50]
     hits = search(tmp_path / "index", image, scene.boxes[0], top=200)
-    assert (hits[0].source, hits[0].frame, hits[0].frame_similarity) == (str(scene.path), scene.frame, 0.95)
+    assert hits[0].source == str(scene.path) and hits[0].start <= scene.frame / 5 <= hits[0].end
     assert sum(hit.detections for hit in hits) == summary.detections > 3 * len(hits)
-    assert search(tmp_path / "index", cut_out(image, scene.boxes[0]))[0].frame_similarity < 0.94
+    assert search(tmp_path / "index", cut_out(image, scene.boxes[0]))[0].similarity < hits[0].similarity
 
 
 def test_a_reid_run_searches_video_and_with_an_option_stills_in_the_index_of_its_crops(start, site, tmp_path):
@@ -155,7 +155,7 @@ def test_adapting_to_footage_learns_tracks_but_no_banner_and_leaves_a_model_and_
     assert "Steadiness went from" in capsys.readouterr().err
     page = (tmp_path / "run/adaptation.html").read_text()
     assert "too little footage to tell" in page and "in seq_1.mp4" in page
-    labels = last_state["labels"]
+    labels = last_state["labels"] | {"looks": None}  # which is empty, and so not stored
     people, frames = (
         People.of(labels),
         [frame for frame in site[1] if frame[0].frame * 3 // 5 != (frame[0].frame - 1) * 3 // 5],

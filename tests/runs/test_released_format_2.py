@@ -48,12 +48,11 @@ def test_a_run_of_each_recipe_gives_what_it_gave_and_trains_on(world, answers, r
         Path(name).symlink_to(world / name)
     config = config_file(run) if expected["config"].startswith("tiny") else expected["config"]
     fields = dict(field.split("=", 1) for field in expected["fields"].split())
-    is_by_camera = run in ("cameras", "guided")  # whose defaults and losses have changed
-    if is_by_camera:
+    if run == "cameras":
         fields = {name: value for name, value in flattened(read_config(Path(run))).items() if name in CHANGED} | fields
     assert main([f"--config={config}", f"--workdir={run}", *(f"--config.{k}={v}" for k, v in fields.items())]) == 0
     change = np.abs(np.subtract(expected["resumed"], expected["embedding"])).max()
-    if is_by_camera:
+    if run in ("cameras", "guided"):  # whose batches and losses have changed
         assert 0 < np.abs(embedding(run, answers) - expected["embedding"]).max() < 5 * change
     else:
         np.testing.assert_allclose(embedding(run, answers), expected["resumed"], atol=change / 10)

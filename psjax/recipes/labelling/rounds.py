@@ -197,14 +197,22 @@ class Rounds:
         """That of each held-out track."""
         gallery = self.embedded(model, labels, np.random.default_rng(0), _GALLERY_CROPS // self._views)
         people, held_out = People.of(labels), np.flatnonzero(labels["held_out"])
-        ends = np.array([_kept_rows(people, track)[[0, -1]] for track in held_out.tolist()]).T
-        parts = np.repeat([steadiness.UPPER, steadiness.LOWER], len(held_out))
-        views = self.views_of(model, people, ends.ravel(), parts)
+        pairs = [_view_pairs(_kept_rows(people, track), self._views) for track in held_out.tolist()]
+        tracks = held_out.repeat(self._views)
+        parts = np.repeat([steadiness.UPPER, steadiness.LOWER], len(tracks))
+        views = self.views_of(model, people, np.hstack(pairs).ravel(), parts)
         if gallery.corrections:
-            views = corrected_by_group(views, 2 * people.groups(held_out), gallery.corrections)
+            views = corrected_by_group(views, 2 * people.groups(tracks), gallery.corrections)
         upper, lower = np.split(views, 2)
         cameras = people.cameras
-        return steadiness.shared_matches(upper, lower, cameras[held_out], gallery.features, cameras[gallery.tracks])
+        shares = steadiness.shared_matches(upper, lower, cameras[tracks], gallery.features, cameras[gallery.tracks])
+        return shares.reshape(len(held_out), -1).mean(1)
+
+
+def _view_pairs(rows: np.ndarray, count: int) -> np.ndarray:
+    """[2, count] of a track's rows: evenly spaced ones, each with the one half the track further on."""
+    first = np.arange(count) * len(rows) // count
+    return rows[np.stack([first, first + len(rows) // 2]) % len(rows)]
 
 
 def _kept_rows(people: People, track: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Steadiness: how well a model re-identifies a target's people, judged without labels.
 
-A held-out person is looked up twice in the other cameras: by the upper part of their first crop, and by the lower part
-of their last. A model that knows who they are gets the same best matches both times; one that goes by pose, light or
+A held-out person is looked up twice in the other cameras: by the upper part of one crop, and by the lower part of
+another. A model that knows who they are gets the same best matches both times; one that goes by pose, light or
 background does not.
 """
 
