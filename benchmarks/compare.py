@@ -16,7 +16,7 @@ from benchmarks.support.measuring import hardware
 from psjax.cli.process import restart_with_huge_pages
 from psjax.runtime.precision import training_dtype
 
-_GROUPS = ("ops", "search", "reid", "adapt", "detr")
+_GROUPS = ("ops", "search", "reid", "osnet", "adapt", "detr")
 
 
 def compare(group: str, training: str, with_compile: bool) -> None:
@@ -29,7 +29,7 @@ def compare(group: str, training: str, with_compile: bool) -> None:
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     print(f"torch {torch.__version__}\n\n{HEADER}")
-    dtype = training_dtype(training, suits_cpu_bfloat16=group in ("reid", "adapt"))
+    dtype = training_dtype(training, suits_cpu_bfloat16=group in ("reid", "osnet", "adapt"))
     for row in importlib.import_module(f"benchmarks.rows.{group}").rows(dtype):
         print(measure(row, with_compile), flush=True)
     if memory := jax.local_devices()[0].memory_stats():
