@@ -7,12 +7,16 @@ from typing import NamedTuple
 
 from input_pipeline.media.files import IMAGE_SUFFIXES
 from input_pipeline.recorders import words
-from input_pipeline.recorders.stamps import TIME_FIELDS, Fields, Stamp, find_stamp
+from input_pipeline.recorders.stamps import MONTH_NAME, TIME_FIELDS, Fields, Stamp, find_stamp
 
 _MONTH = r"(?:0[1-9]|1[0-2])"
 _DAY = r"(?:0[1-9]|[12]\d|3[01])"
 # Dates that are spread over several folders, each with the one folder that stands for them.
 _SPREAD_DATES = [
+    (re.compile(r"/(?:year|month|day|date|dt|hour|minute)=(?=\d)"), "/"),
+    (re.compile(rf"/(20\d\d)/({MONTH_NAME})/([0-3]?\d)(?=/)"), r"/\3-\2-\1"),
+    (re.compile(rf"/20\d\d/{MONTH_NAME}(?=/)"), ""),
+    (re.compile(r"/(\d\d-\d\d)(?=/\1-\d\d/)"), ""),  # a month with a short year, above its days
     (re.compile(rf"/(20\d\d)[-_/]?({_MONTH})/({_DAY})(?=/)"), r"/\1-\2-\3"),
     (re.compile(r"/(20\d\d)/(1[0-2]|[1-9])/([12]\d|3[01]|[1-9])(?=/)"), r"/\1-\2-\3"),
     (re.compile(rf"/(\d\d)/({_MONTH})/({_DAY})/(\d\d)/(\d\d)/(\d\d)/$"), r"/20\1-\2-\3_\4-\5-\6/"),
@@ -20,6 +24,10 @@ _SPREAD_DATES = [
     (re.compile(r"/(20\d\d)(?=/\1)"), ""),  # a year, above its days
     (re.compile(r"(?<=/\d{8})/\d\d(?=/\d{8})"), ""),  # an hour, above a folder that tells it again
 ]
+_WEEKDAY_FOLDER = re.compile(r"/(mon|tues|wednes|thurs|fri|satur|sun)day(?=/|$)", re.IGNORECASE)
+_HOUR_FOLDER = re.compile(r"([01]\d|2[0-3])(?:[hH]|[-_.:hH]?([0-5]\d))")  # 14h, 14-00 or 1400
+_BLUE_IRIS_FILE = re.compile(r"[^.]+\.\d{8}_\d{6}.*")
+_BLUE_IRIS_STORE = re.compile(r"/(New|Stored|Alerts|Aux ?\d+)$")  # between which it moves a file as that ages
 _FORMAT_FOLDERS = ("dav", "jpg", "mp4")
 _EVENT_FOLDER = re.compile(r"(?<=\d)/\d+$")
 _EVENT_FILE = re.compile(r"\d+-(video|capture|analyse)\b.*|snapshot(-\w+)?|alarm|objdetect")
@@ -50,15 +58,20 @@ class Reading(NamedTuple):
 def read_path(file: Path) -> Reading:
     parent = file.parent.as_posix()
     name = file.stem
+    if _BLUE_IRIS_FILE.fullmatch(name):
+        parent = _BLUE_IRIS_STORE.sub("", parent)
     folder = read_folder(parent)
     if _EVENT_FILE.fullmatch(name) and _EVENT_FOLDER.search(parent):
         if "second" not in folder.fields:
             folder = read_folder(_EVENT_FOLDER.sub("", parent))
         return Reading(folder._replace(is_dated=True), "", folder.fields, has_stamp=False)
 
+    name = _without_short_date(name, folder.fields)
     stamp = find_stamp(name, date_is_known="day" in folder.fields)
     if stamp is None:
         return _read_short_name(parent, name) or Reading(folder, words.without_counters(name), folder.fields, False)
+    parent = _WEEKDAY_FOLDER.sub("", parent)  # above plain names it stays, as the user's own name for a camera
+    folder = read_folder(parent)
     if "minute" in stamp.fields and "day" in folder.fields:
         folder = read_folder(parent, hour_of_file=stamp.fields["hour"])
     fields = _merged(folder.fields, stamp.fields)
@@ -69,6 +82,14 @@ def read_path(file: Path) -> Reading:
     if "hour" not in folder.fields and (lens := _LENS.search(stamp.after)):
         left = lens[1]
     return Reading(folder, left, fields, has_stamp=True)
+
+
+def _without_short_date(name: str, date: Fields) -> str:
+    """Below the folder 20240301, the name A240301_235950 repeats that date before its time."""
+    if "day" not in date:
+        return name
+    short_date = f"{date['year'] % 100:02}{date['month']:02}{date['day']:02}"
+    return re.sub(rf"(?<!\d){short_date}(?=[-_T]\d{{6}}(?!\d))", "", name, count=1)
 
 
 def _read_short_name(parent: str, name: str) -> Reading | None:
@@ -114,6 +135,8 @@ def read_folder(folder: str, hour_of_file: int | None = None, file_ends_time: bo
         left = ""
         if may_be_time:
             fields[missing[0]] = int(part)
+        elif "day" in fields and "hour" not in fields and (time := _hour_of(part, hour_of_file)):
+            fields |= time
         elif stamp := _folder_stamp(part, "day" in fields):
             fields = _merged(fields, stamp.fields)
             left = words.around(stamp)
@@ -126,6 +149,14 @@ def read_folder(folder: str, hour_of_file: int | None = None, file_ends_time: bo
         is_dated = not left
         previous = part
     return Folder(path, fields, is_dated)
+
+
+def _hour_of(part: str, hour_of_file: int | None) -> Fields:
+    """Of a folder below a date. A bare 1400 or 14-00 could be a channel, so the file's hour must agree with it."""
+    match = _HOUR_FOLDER.fullmatch(part)
+    if match is None or not ("h" in part.lower() or int(match[1]) == hour_of_file):
+        return {}
+    return {"hour": int(match[1])} | ({"minute": int(match[2])} if match[2] else {})
 
 
 _folder_stamp = functools.lru_cache(maxsize=4096)(find_stamp)

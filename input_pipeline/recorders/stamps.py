@@ -9,6 +9,10 @@ Fields = dict[str, int]
 TIME_FIELDS = ("hour", "minute", "second")
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH_NAME = (
+    "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
+    "|nov(?:ember)?|dec(?:ember)?)"
+)
 _YEAR = r"(?P<year>19[7-9]\d|20\d\d)"
 _MONTH = r"(?P<month>0[1-9]|1[0-2])"
 _DAY = r"(?P<day>0[1-9]|[12]\d|3[01])"
@@ -17,11 +21,14 @@ _MINUTE = r"(?P<minute>[0-5]\d)"
 _SECOND = r"(?P<second>[0-5]\d)"
 
 _DATES = [
-    # 2024-03-01, 20240301 or 2024Y03M01D. A digit may stand before it only in Cam120240301-235950.
-    re.compile(rf"(?:(?<!\d)|(?=\d{{8}}[-_]\d{{6}}\b)){_YEAR}[-_.Y年]?{_MONTH}[-_.M月]?{_DAY}(?:[D日](?=\d|$))?"),
+    # 2024-03-01, 20240301 or 2024Y03M01D. A digit may stand before it only if a whole time follows, as in
+    # Cam120240301-235950.
+    re.compile(rf"(?:(?<!\d)|(?=\d{{8}}[-_]?\d{{6}}\b)){_YEAR}[-_.Y年]?{_MONTH}[-_.M月]?{_DAY}(?:[D日](?=\d|$))?"),
     re.compile(rf"(?<!\d){_YEAR}([-.])(?P<month>1[0-2]|0?[1-9])\2(?P<day>[12]\d|3[01]|0?[1-9])(?!\d)"),
     re.compile(rf"(?<!\d)(?P<day>[0-3]?\d)(?P<mark>[-_.])(?P<month>[0-3]?\d)(?P=mark){_YEAR}(?!\d)"),
-    re.compile(rf"(?<!\d)(?P<day>[0-3]?\d)[-_ ]?(?P<month>{'|'.join(_MONTHS)})[-_ ]?{_YEAR}(?!\d)", re.IGNORECASE),
+    re.compile(rf"(?<!\d)(?P<day>[0-3]?\d)[-_ ]?(?P<month>{MONTH_NAME})[-_ ]?{_YEAR}(?!\d)"),
+    re.compile(rf"(?<![A-Za-z])(?P<month>{MONTH_NAME})[-_ ]?(?P<day>[0-3]?\d)(?:[-_ ]|, ){_YEAR}(?!\d)"),
+    re.compile(rf"(?<!\d){_YEAR}[-_ ]?(?P<month>{MONTH_NAME})[-_ ]?(?P<day>[0-3]?\d)(?!\d)"),
 ]
 _SHORT_DATE = re.compile(rf"(?<!\d)(?P<year>[123]\d){_MONTH}{_DAY}(?=[-_T]\d{{6}}(?!\d))")
 _EPOCH = re.compile(r"(?<![^\W_])(?P<seconds>1[2-9]\d{8})(?:\.?(?P<fraction>\d{3}|\d{6}|\d{9}))?(?![^\W_])")
@@ -42,6 +49,9 @@ _HALF_DAY = re.compile(r"\s?([ap])m(?![a-z])", re.IGNORECASE)
 _OFFSET = re.compile(
     r"(?:Z|[ _]?(?P<word>UTC|GMT))?(?P<sign>[-+])(?P<hours>1[0-4]|0?\d)(?:[:.]?(?P<minutes>00|30|45))?(?![-.:]?\d)"
 )
+# 24-03-01 before a time. Any of its numbers could be the year.
+_UNORDERED_DATE = re.compile(r"(?<!\d)\d\d([-.])[0-3]\d\1\d\d[_ T](?=\d\d)")
+_MAC_ADDRESS = re.compile(r"(?i)(?<![^\W_])(?=[-:\d]{0,16}[a-f])[0-9a-f]{2}(?:[-:][0-9a-f]{2}){5}(?![^\W_])")
 _UTC = re.compile(r"(?:Z|[-_ ]?(?:UTC|GMT))(?![A-Za-z])")
 
 
@@ -55,12 +65,15 @@ class Stamp(NamedTuple):
 
 def find_stamp(name: str, date_is_known: bool = False) -> Stamp | None:
     """Six digits in a row are a time only if a date stands before them, in the name or in a folder above it."""
+    name = _MAC_ADDRESS.sub(lambda address: re.sub("[-:]", "", address[0]).upper(), name)
     for pattern in _DATES if date_is_known else [*_DATES, _SHORT_DATE]:
         if (date := pattern.search(name)) and (stamp := _from_date(name, date)):
             return stamp
     if epoch := _EPOCH.search(name):
         microseconds = int(epoch["seconds"]) * 10**6 + _microseconds(epoch["fraction"])
         return Stamp(name[: epoch.start()], {"epoch": microseconds}, name[epoch.end() :])
+    if (date := _UNORDERED_DATE.search(name)) and (time := _first_time(name[date.end() :])):
+        return Stamp(name[: date.start()] + time.string[: time.start()], *_read_time(time))
     time = _first_time(name)
     if time and (date_is_known or not time[0].isdigit()):
         return Stamp(name[: time.start()], *_read_time(time))
@@ -90,7 +103,7 @@ def _from_date(name: str, date: re.Match[str]) -> Stamp | None:
 def _read_date(date: re.Match[str], has_half_day: bool) -> Fields:
     """Before a year, the day comes first with dots, and the month comes first with AM or PM."""
     year = int(date["year"]) + (2000 if len(date["year"]) == 2 else 0)
-    month = int(date["month"]) if date["month"].isdigit() else _MONTHS.index(date["month"].lower()) + 1
+    month = int(date["month"]) if date["month"].isdigit() else _MONTHS.index(date["month"][:3].lower()) + 1
     day = int(date["day"])
     may_swap = date.groupdict().get("mark") in ("-", "_") and day <= 12 and day != month
     if month > 12 or (may_swap and has_half_day):

@@ -13,19 +13,25 @@ _COUNTED_WORDS = "chunk clip datadir day event hour night part rec recording seg
 # These say what kind of file it is, or why it was recorded.
 _KIND_WORDS = (
     "alarm alert am analyse capture continuous copy detection dst file frame hiv image img manual motion mov movie mp "
-    "out output photo pic picture pm pxl record screenshot snap snapshot timing vid video"
+    "mdalarm out output photo pic picture pm pxl record schedule screenshot snap snapshot timing vid video"
 )
-_FILLERS = frozenset(f"{_COUNTED_WORDS} {_KIND_WORDS}".split())
+_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday mon tue wed thu fri sat sun"
+_FILLERS = frozenset(f"{_COUNTED_WORDS} {_KIND_WORDS} {_WEEKDAYS}".split())
 
 _CAMERA = rf"(?<![a-z])(?:{_CAMERA_WORDS.replace(' ', '|')})[-_ ]?\d{{1,4}}(?!\d)"
 _NUMBERED_CAMERA = re.compile(_CAMERA, re.IGNORECASE)
 _COUNTED = rf"(?<![a-z])(?:{_COUNTED_WORDS.replace(' ', '|')})[-_ ]?\d+"
 _COUNTER = re.compile(rf"({_CAMERA})|(?:{_COUNTED}|(?<!\d)0\d\d+|(?<![^\W_])\d{{5,}})(?![^\W_])", re.IGNORECASE)
-_COUNTED_FOLDER = re.compile(rf"(?i:{_COUNTED})|DCIM|Mp4Record|[1-9]\d\d(?:GOPRO|MEDIA|APPLE|CANON|MSDCF|ANDRO|_PANA)")
+_COUNTED_FOLDER = re.compile(
+    rf"(?i:{_COUNTED})|20\d\d-?W[0-5]\d|\d\d([-.])[0-3]\d\1\d\d"  # day3, a week, or a date with a short year
+    r"|DCIM|Mp4Record|[1-9]\d\d(?:GOPRO|MEDIA|APPLE|CANON|MSDCF|ANDRO|_PANA)"
+)
 _CARD_NAME = re.compile(r"(?!CAM|CH)(?=.{8}$)[A-Z_]{2,4}\d{4,6}|C\d{4}")  # on a memory card: GX010123, MVI_0042
 _EVENT_NUMBER = re.compile(rf"(?:^|(?<=^\d-)|({_CAMERA}[-_]))\d\d+-$", re.IGNORECASE)
 _MINUTE_AND_SECOND = re.compile(r"\d\dM\d\dS")
 _BRACKETS = re.compile(r"\[[^]]*\]|\(\d+\)")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_ID_AFTER_EPOCH = re.compile(r"-[a-z0-9]{6}(-clean)?")  # of an event in Frigate
 _WORD = re.compile(rf"{_CAMERA}|\d{{1,3}}(?:\.\d{{1,3}}){{3}}|[^\W_]+", re.IGNORECASE)  # an IP address is one word
 
 
@@ -69,6 +75,9 @@ def around(stamp: Stamp, keeps_numbers: bool = True) -> str:
     before = _COUNTER.sub(_counter_before_stamp, before).removesuffix("DST").strip(SEPARATORS)
     before = _without_fillers_at_end(before)
     after = _BRACKETS.sub(" ", stamp.after)
+    after = _UUID.sub(" ", after)
+    if before and "epoch" in stamp.fields and _ID_AFTER_EPOCH.fullmatch(after):
+        after = ""
     while end := find_stamp(after, date_is_known=True):
         after = f"{end.before} {end.after}"
     may_be_number = keeps_numbers and not before and "minute" in stamp.fields
@@ -106,6 +115,6 @@ def _is_name(word: str, may_be_number: bool) -> bool:
     is_address = "." in word or re.fullmatch(r"[0-9A-F]{12}", word)
     if is_address:
         return True
-    is_random = re.fullmatch(r"[0-9A-F]{4,}|[0-9a-f]{6,}", word)
-    plain = re.fullmatch(r"([^\W\d]+)\d{0,2}", word)
+    is_random = re.fullmatch(r"[0-9A-F]{4,}|[0-9a-f]{6,}", word) and word.lower() != "facade"
+    plain = re.fullmatch(r"([^\W\d]+)(?:\d{0,2}|(?<=\D{4})[1-9]\d\d)", word)  # such as gate, B12 or room101
     return plain is not None and not is_random and not is_filler(plain[1])

@@ -48,6 +48,8 @@ RECORDERS = {
         ("20240302-120000_gate_person.mp4", "gate_person", NOON),
         ("20240301-235950_ch02.mp4", "ch02", LOCAL),
         ("20240301-235950_3.mp4", "3", LOCAL),
+        ("20240301-235950_room101.mp4", "room101", LOCAL),
+        ("20240301-235950_facade.mp4", "facade", LOCAL),
         ("20240301-235950-000450_192.168.1.11-CH2.avi", "192.168.1.11_CH2", LOCAL),
     ],
     "zoneminder": [
@@ -84,9 +86,44 @@ RECORDERS = {
         ("gate/Mp4Record/2024-03-02/RecM01_DST20240302_120000_120030_6732830_ABCDEF.mp4", "gate/RecM01", NOON),
     ],
     "blue iris": [
-        ("New/Gate.20240301_235950.mp4", "New/Gate", LOCAL),
-        ("New/Gate.20240301_235950Z.mp4", "New/Gate", UTC),
-        ("New/Cam2.20240302_120000_1.mp4", "New/Cam2", NOON),
+        ("New/Gate.20240301_235950.mp4", "Gate", LOCAL),
+        ("Stored/Gate.20240301_235950Z.mp4", "Gate", UTC),
+        ("New/Cam2.20240302_120000_1.mp4", "Cam2", NOON),
+    ],
+    "nx witness": [
+        ("00-1A-07-12-34-56/2024/03/01/23/1709337590000_60000.mkv", "00-1A-07-12-34-56", UTC),
+        ("00-1A-07-12-35-57/2024/03/01/23/1709337590000_60000.mkv", "00-1A-07-12-35-57", UTC),
+    ],
+    "cameras that upload": [
+        ("gate/20240301/record/A240301_235950_000010.264", "gate/record/A", LOCAL),
+        ("gate/20240302/record/A240302_120000_120015.264", "gate/record/A", NOON),
+        ("yard/MDalarm_20240301_235950.mkv", "yard", LOCAL),
+        ("yard/schedule_20240302_120000.mkv", "yard", NOON),
+        ("0120240301235950.mp4", "01", LOCAL),
+        ("0220240301235950.mp4", "02", LOCAL),
+    ],
+    "dates in words": [
+        ("gate/2024/March/01/23-59-50.mp4", "gate", LOCAL),
+        ("gate/2024-W09/Sat_2024-03-02_120000.mp4", "gate", NOON),
+        ("gate/Friday/23-59-50.mp4", "gate", None),
+        ("yard_Mar-01-2024_23-59-50.mp4", "yard", LOCAL),
+        ("yard_March 2, 2024 12.00.00 PM.mp4", "yard", NOON),
+        ("year=2024/month=03/day=01/hour=23/hall/59.50.mp4", "hall", LOCAL),
+    ],
+    "short years": [
+        ("gate_24-03-01_23-59-50.mp4", "gate", None),
+        ("gate_02.03.24 12.00.00.mp4", "gate", None),
+        ("24-03/24-03-01/23-59-50_yard.mp4", "yard", None),
+    ],
+    "folders of hours": [
+        ("gate/20240301/2330/gate_20240301235950.mp4", "gate", LOCAL),
+        ("gate/20240302/12-00/gate_20240302120000.mp4", "gate", NOON),
+        ("yard/2024-03-01/23h/59m50s.mp4", "yard", LOCAL),
+        ("20240301/0101/235950.mp4", "0101", LOCAL),
+    ],
+    "random ids": [
+        ("gate_20240301_235950_f9e8d7c6-aaaa-4bbb-9ccc-0123456789ab.mp4", "gate", LOCAL),
+        ("gate-1709337590.000000-qwerty.mp4", "gate", UTC),
     ],
     "unifi": [
         ("G4 Bullet 3-1-2024, 11.59.50pm GMT+1 - 3-2-2024, 12.00.10am GMT+1.mp4", "G4 Bullet", LOCAL),
