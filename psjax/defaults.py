@@ -210,6 +210,7 @@ def adapt_search() -> ConfigDict:
     config.score_start = True
     config.batch_size = 2  # images of each source and of the target
     config.data.footage_stride = 10  # take every n-th frame of unlabelled videos; 0 takes three a second
+    config.data.camera_pattern = ""  # where a path of footage names its camera: see docs/recorders.md
     config.optimiser.update(name="adamw", learning_rate=3e-5, weight_decay=0.01)
     config.norm = "rdsbn"  # or dsbn
     config.gate_rows = 4
@@ -239,6 +240,7 @@ def adapt_cameras() -> ConfigDict:
     config.init_from = "ready"  # the network and the crops' size are that run's
     config.backbone = ConfigDict({"freeze_stem": True})
     config.data.update(footage_stride=0, jta_stride=10, mot_stride=1)  # 0 takes three frames a second
+    config.data.camera_pattern = ""  # where a path of footage names its camera: see docs/recorders.md
     config.norm = "rdsbn"  # with sources; or dsbn
     config.gate_rows = 4
     sections: dict[str, Any] = {

@@ -23,7 +23,11 @@ _CLUSTERS = 256
 
 
 def rows(training: str) -> Iterator[Row]:
-    config, rng = load_config("adapt_cameras", {"dtype": training}), np.random.default_rng(0)
+    # psjax still computes the losses across cameras. With no weight, its loss can be checked against the plain one.
+    config = load_config(
+        "adapt_cameras", {"dtype": training, "identity.inter_weight": "0", "identity.online_weight": "0"}
+    )
+    rng = np.random.default_rng(0)
     labels = np.arange(config.batch.people, dtype=np.int32).repeat(config.batch.shots)
     images = rng.integers(256, size=(len(labels), 128, 64, 3), dtype=np.uint8)
     network = ReidNetwork(ResNet(18, dtype=training, freeze_stem=True), layer4=False, stripes=4)
@@ -31,7 +35,8 @@ def rows(training: str) -> Iterator[Row]:
     origin = ReidModel(network, variables, {"height": 128, "width": 64}, [])
     stage = CameraTraining(config, origin, [], Target(["camera"], 0 * labels, None, lambda _: iter(images)))
     start, table = stage.start([origin]), rng.normal(0, 1 / 32, (_CLUSTERS, origin.learned_size)).astype(np.float32)
-    tables = {"lookup_tables": {"identities": table, "seen": np.ones((1, _CLUSTERS), bool)}}
+    proxies = {"proxy_clusters": np.arange(_CLUSTERS, dtype=np.int32), "proxy_cameras": np.zeros(_CLUSTERS, np.int32)}
+    tables = {"lookup_tables": {"identities": table, "seen": np.ones((1, _CLUSTERS), bool)} | proxies}
     batch = {"images": images, "labels": labels, "cameras": 0 * labels}
 
     resnet, heads = torch_resnet(start.variables, 2, depth=18), Heads({**variables})

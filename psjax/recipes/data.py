@@ -56,7 +56,8 @@ def locate_datasets(config: ConfigDict) -> None:
 
 def load_data(config: ConfigDict, prepare_footage: bool = True) -> Data:
     """Reads every label and opens every test image before the long work of preparing begins."""
-    options = ReadOptions(**{name: value for name, value in config.data.items() if name.endswith("_stride")})
+    names = [field.name for field in dataclasses.fields(ReadOptions) if field.name in config.data]
+    options = ReadOptions(**{name: config.data[name] for name in names})
 
     def read(role: str, split: str) -> dict[Dataset, Any]:
         chosen = dataclasses.replace(options, labels=role != "target")

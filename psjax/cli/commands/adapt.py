@@ -21,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     length.add_argument("--quick", action="store_true", help="train nothing: only review the people that are found")
     arguments.add_detector(parser)
+    parser.add_argument("--pattern", help="where a path names its camera (default: by the usual rule)")
     parser.add_argument("--distributed", action="store_true", help="be one process of several: see launch/")
 
 
@@ -33,6 +34,7 @@ def run(options: Namespace) -> int:
 
     fields = {"init_from": str(options.run), "data.target": ",".join(map(_as_dataset, options.targets))}
     fields |= {"adapt.epochs": "0"} if options.quick else {}
+    fields |= {"data.camera_pattern": options.pattern} if options.pattern else {}
     if options.minutes is not None:
         if not 0 < options.minutes < math.inf:
             raise InputError(f"--minutes is {options.minutes:g}. Give a number above 0.")

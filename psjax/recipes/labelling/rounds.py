@@ -4,6 +4,7 @@ Axes: T tracks, M of them chosen, C cameras, L table rows, P proxies, E features
 """
 
 import dataclasses
+import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ _HELD_OUT_SHARE, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 0.08, 30, 200
 _CROPS_FOR_A_TRACK = 4  # a round clusters so many more crops than tracks
 _GALLERY_CROPS = 3000  # among which the held-out tracks are looked up
 _SHOWN_CLUSTERS, _SHOWN_CROPS = 48, 10
+
+log = logging.getLogger(__name__)
 
 # (model, people, the rows to embed, the part of each to show) -> raw embeddings [rows, E]
 Embed = Callable[[Model, People, np.ndarray, np.ndarray], np.ndarray]
@@ -79,6 +82,7 @@ class Rounds:
 
     def survey(self, finder: Model, crop_size: tuple[int, int]) -> Labels:
         """The people, and those of them who are held out of training."""
+        log.info("Cameras: %s", ", ".join(self.target.camera_names))
         people = find_people(finder, self.target, self.config.adapt, crop_size)
         name = self.config.data.target
         count = len(people.cameras)
