@@ -44,8 +44,8 @@ def follow_moves(
 ) -> int:
     """Points the index at those of the files that it holds under another path or time. Returns how many have moved.
 
-    A copy takes its original's place too, unless both are among the files. Only a file that is not as the index knows
-    it, and has the size of one that is no longer in its place, is read.
+    A copy takes its original's place too, unless both are among the files, or it lies in a camera that the index has.
+    Only a file that is not as the index knows it, and has the size of one that is not among the files, is read.
 
     Args:
         cameras, versions: of each file.
@@ -60,13 +60,16 @@ def follow_moves(
             candidates_by_size[_size_in(source.version)].append(source)
 
     known = writer.catalogue.sources_by_path()
+    known_cameras = {source.camera for source in known.values()}
     found: dict[Path, Source] = {}
     for file in sorted(versions, key=lambda file: file not in known):  # a touched file comes before any copy of it
         candidates = candidates_by_size.get(_size_in(versions[file]))
+        same = None
         with contextlib.suppress(OSError):
-            if candidates and (same := _same_file(file, versions[file], candidates, by_name)):
-                candidates.remove(same)
-                found[file] = same
+            same = _same_file(file, versions[file], candidates, by_name) if candidates else None
+        if candidates and same and not (same.is_at_hand and cameras[file] in known_cameras):
+            candidates.remove(same)
+            found[file] = same
 
     moved = {file: source for file, source in found.items() if source.path != file}
     problems = {file: writer.catalogue.problems.get(source.path, "") for file, source in moved.items()}

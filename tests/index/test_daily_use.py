@@ -217,7 +217,7 @@ def test_adding_touching_moving_and_forgetting_read_no_other_file_and_change_no_
     build_index("corrected", [cams], index)
     before = ids_in(index)
     decoded.clear()
-    build_index("corrected", [film(cams / "hall/day6.mp4", [(GREEN, 10, 4)])], index)
+    build_index("corrected", [shutil.copy(cams / "yard/day1.mp4", cams / "hall/day6.mp4")], index)
     film(cams / "hall/day0.mp4", [(BLUE, 10, 4)])
     build_index("corrected", [cams / "hall"], index)
     assert Index(index).camera_names == ["hall", "yard"]
