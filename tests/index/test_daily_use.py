@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import shutil
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
@@ -25,6 +26,7 @@ from psjax.inference.report import write_report
 from psjax.inference.searching import Index, search
 from psjax.inference.track_files import write_tracks
 from psjax.inference.upkeep import forget, relocate, set_camera, upgrade
+from tests.support.helpers import finish, start_python
 from tests.support.made_indexes import content
 from tests.support.stand_ins import BLUE, GREEN, RED, SeesBlocks, film, standing_in
 
@@ -321,6 +323,19 @@ def test_an_index_moves_to_another_model_with_its_boxes_ids_and_cameras(midnight
     shutil.rmtree(cams / "2024-03-01/22")
     with pytest.raises(InputError, match="needs the footage"):
         upgrade(index, "run")
+
+
+def test_an_export_that_was_killed_starts_again(midnight, index, tmp_path):
+    script = (
+        "import os, pathlib, signal, sys\n"
+        "from input_pipeline.common.outputs import new_folder\n"
+        "with new_folder(pathlib.Path(sys.argv[1]), '--out') as draft:\n"
+        "    (draft / 'frame.jpg').touch()\n"
+        "    os.kill(os.getpid(), signal.SIGTERM)"
+    )
+    finish(start_python("-c", script, tmp_path / "coco"), -signal.SIGTERM)
+    assert list(tmp_path.glob("coco/.*/*/frame.jpg")) and write_tracks(index, tmp_path / "coco", "coco") == 54
+    assert {path.name for path in (tmp_path / "coco").iterdir()} == {"images", "labels.json"}
 
 
 def test_threads_share_an_index(midnight, index):
