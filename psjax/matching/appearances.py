@@ -1,6 +1,6 @@
 """The vectors that are compared: stored embeddings after their camera's correction, at length 1.
 
-Axes: S sightings, N of them, E features, K features of a sketch.
+Axes: S sightings, N of them, T tracks, E features, K features of a sketch.
 """
 
 import functools
@@ -16,9 +16,9 @@ from psjax.index.observations import compacted, expanded
 from psjax.index.reader import IndexReader
 
 _AT_ONCE = 1024  # embeddings, so that they stay in the processor's cache
-_SKETCH_FLOATS = 2**27  # for all sightings together
+_SKETCH_FLOATS = 2**27  # for all tracks together
 _SMALLEST_SKETCH = 64
-_SAMPLED = 8192  # sightings, for the axes of the sketches
+_SAMPLED = 8192  # tracks, for the axes of the sketches
 
 
 class Corrected:
@@ -87,6 +87,7 @@ class Appearances:
     def __init__(self, corrected: Corrected, track_of_sighting: np.ndarray, counts: np.ndarray, size: int) -> None:
         self._corrected = corrected
         self._size = size
+        self._first_sightings = np.unique(track_of_sighting, return_index=True)[1]
         shared = np.flatnonzero(np.bincount(track_of_sighting)[track_of_sighting] > 1)
         tracks, places = np.unique(track_of_sighting[shared], return_inverse=True)
         self._place_of_track = np.full(len(counts), -1)
@@ -96,9 +97,6 @@ class Appearances:
         if len(tracks):
             blocks = (members[start : start + _AT_ONCE] for start in range(0, len(tracks), _AT_ONCE))
             self._track_means = np.concatenate([compacted(self._sums(block)) for block in blocks])
-
-    def __len__(self) -> int:
-        return len(self._place_of_track)
 
     def of(self, sightings: np.ndarray | list[int]) -> np.ndarray:
         """[N, E]."""
@@ -111,20 +109,20 @@ class Appearances:
     @functools.cached_property
     def axes(self) -> np.ndarray | None:
         """[E, K], the principal axes of the appearances; None if they are so few that a sketch holds all of each."""
-        size = max(_SKETCH_FLOATS // max(len(self), 1), _SMALLEST_SKETCH)
+        size = max(_SKETCH_FLOATS // max(len(self._first_sightings), 1), _SMALLEST_SKETCH)
         if size >= self._size:
             return None
-        sample = self.of(_sample(len(self), _SAMPLED))
+        sample = self.of(self._first_sightings[_sample(len(self._first_sightings), _SAMPLED)])
         return np.ascontiguousarray(np.linalg.eigh(sample.T @ sample).eigenvectors[:, -size:])
 
     @functools.cached_property
     def sketches(self) -> np.ndarray:
-        """[S, K], unit vectors in bounded memory, whose products come near the appearances' cosines."""
+        """[T, K], unit vectors in bounded memory, whose products come near the appearances' cosines."""
         size = self._size if self.axes is None else self.axes.shape[1]
-        result = np.empty((len(self), size), np.float32)
-        for start in range(0, len(self), _AT_ONCE):
-            block = np.arange(start, min(start + _AT_ONCE, len(self)))
-            result[block] = self.sketch_of(self.of(block))
+        result = np.empty((len(self._first_sightings), size), np.float32)
+        for start in range(0, len(result), _AT_ONCE):
+            block = slice(start, start + _AT_ONCE)
+            result[block] = self.sketch_of(self.of(self._first_sightings[block]))
         return result
 
     def sketch_of(self, vectors: np.ndarray) -> np.ndarray:

@@ -61,9 +61,7 @@ class Index(IndexReader):
         table, members, sketches = self.sightings, self._track_members, self.appearances.sketches
         if not len(table):
             return np.zeros(0, int)
-        usual, join = joining_thresholds(table, sketches)
-        if members.shape[0] < len(table):
-            sketches = sketches[members.indices[members.indptr[:-1]]]
+        usual, join = joining_thresholds(table, lambda sightings: sketches[self.track_of_sighting[sightings]])
         apart = (members @ table.side_by_side @ members.T).tocsr()
         groups = linked_groups(sketches, members @ table.counts, apart, usual, join)[self.track_of_sighting]
         most_seen_first = np.argsort(-np.bincount(groups, table.counts), kind="stable")

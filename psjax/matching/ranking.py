@@ -22,7 +22,7 @@ from psjax.matching.opened_index import Index
 from psjax.matching.queries import Query
 from psjax.matching.sightings import Sighting, sightings_at
 
-_SHORTLIST = 2048  # sightings, at least
+_SHORTLIST = 2048  # tracks, at least
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,12 +112,13 @@ def best_hits(index: Index, query: Query, top: int) -> Hits:
 
 def _shortlist(index: Index, allowed: np.ndarray, wanted: np.ndarray, count: int) -> np.ndarray:
     """One sighting of each allowed track. If they are many, of the `count` whose sketches are most like the query."""
-    last_of_track = np.full(len(index.sightings), -1)
+    last_of_track = np.full(index.track_of_sighting.max(initial=-1) + 1, -1)
     last_of_track[index.track_of_sighting[allowed]] = allowed
     candidates = last_of_track[last_of_track >= 0]
     if len(candidates) <= count:
         return candidates
-    rough = (index.appearances.sketches @ index.appearances.sketch_of(wanted) * index.factors)[candidates]
+    cosines = index.appearances.sketches @ index.appearances.sketch_of(wanted)
+    rough = cosines[last_of_track >= 0] * index.factors[candidates]
     return np.sort(candidates[np.argpartition(-rough, count)[:count]])
 
 

@@ -49,19 +49,20 @@ class Thresholds:
     many_views: StandingOut | None = None  # several resemble everyone a little more
 
 
-def joining_thresholds(table: SightingTable, vectors: np.ndarray) -> tuple[float, float]:
-    """For unit vectors [S, E]: the median cosine of strangers, and the mean cosine down to which groups are joined."""
+def joining_thresholds(table: SightingTable, vectors_of: Vectors) -> tuple[float, float]:
+    """The median cosine between strangers, and the mean cosine down to which groups are joined."""
     rng = np.random.default_rng(0)
     sample = _sample(table, rng)
     first, second = np.triu_indices(len(sample), 1)
     if len(first) < _MIN_PAIRS:
         return 0.0, 1.0
     own, other = _neighbours(table, rng)
+    sampled = vectors_of(sample)
     if len(own):
-        strangers = _products(vectors.__getitem__, own, vectors.__getitem__, other)
+        strangers = _products(vectors_of, own, vectors_of, other)
     else:
-        strangers = _lower_half_mirrored((vectors[sample] @ vectors[sample].T)[first, second])
-    return float(np.median(strangers)), _join_and_crowd(table, sample, vectors[sample], strangers)[0]
+        strangers = _lower_half_mirrored((sampled @ sampled.T)[first, second])
+    return float(np.median(strangers)), _join_and_crowd(table, sample, sampled, strangers)[0]
 
 
 def estimate_thresholds(

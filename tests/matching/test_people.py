@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 from psjax.clustering import linkage
+from psjax.index.adding.summarising import Appearance
 from psjax.index.observations import STILL
 from psjax.inference.people import people
 from psjax.inference.searching import Index, search, verdict
@@ -41,6 +42,16 @@ def test_a_track_counts_as_a_whole_and_feedback_moves_the_ranking(tmp_path):
     assert [hit.id for hit in search(index, embeddings=x, unlike="s1t1")] == ["s2t1", "s1t0", "s2t0"]
     assert [hit.id for hit in search(index, like="s1t1")] == ["s2t0", "s2t1"]  # not who was seen beside them
     assert "No sighting" in verdict(search(index, embeddings=x, start=99))
+
+
+def test_a_box_without_an_embedding_counts_for_the_nearest_one():
+    appearance, (x, y) = Appearance(), np.eye(2)
+    for embedding in (x, None, None, y, None, None, None):
+        if embedding is None:
+            appearance.add_without_embedding(1)
+        else:
+            appearance.add(embedding, 1, 0)
+    assert appearance.mean == pytest.approx([2 / 7, 5 / 7])
 
 
 @pytest.mark.parametrize("shared", [0, 2])

@@ -140,6 +140,7 @@ class _Record:
                 self._numbers[int(people.tracks[overlaps.argmax()])] = int(row["track"])
 
     def _add_people(self, frame: Frame, people: Followed) -> None:
+        known_tracks = len(self._appearances)
         for track in people.tracks.tolist():
             if track not in self._numbers:
                 self._numbers[track] = len(self._appearances)
@@ -152,11 +153,12 @@ class _Record:
         rows["box"] = people.boxes
         self._rows.append(rows)
         for place, track in enumerate(rows["track"].tolist()):
-            # An embedding counts for every box that it stands for. Else the crowded frames, which all have one, would
-            # outweigh the clear ones.
-            self._appearances[track].add(people.embeddings[place], float(people.scores[place]), people.light)
-            if people.is_embedded[place]:
-                self._appearances[track].offer_view(frame.number, people.embeddings[place], people.light)
+            appearance, score = self._appearances[track], float(people.scores[place])
+            if people.is_embedded[place] or track >= known_tracks:
+                appearance.add(people.embeddings[place], score, people.light)
+                appearance.offer_view(frame.number, people.embeddings[place], people.light)
+            else:
+                appearance.add_without_embedding(score)
 
     def _note_frame(self, frame: Frame, people: Followed) -> None:
         """Of one that has people: where to seek for it, its entry in the detection cache, and its view."""

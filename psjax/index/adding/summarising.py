@@ -26,11 +26,25 @@ class Appearance:
         self._sums: dict[int, np.ndarray] = {}
         self._weights: dict[int, float] = defaultdict(float)
         self._views: list[tuple[int, np.ndarray, int]] = []  # a frame, its compact embedding, and its light
+        self._last = np.zeros(0), 0  # the latest embedding, and its light
+        self._weight_since = 0.0  # of the boxes after that
         self._offered = 0
         self._every = 1
 
     def add(self, embedding: np.ndarray, weight: float, light: int) -> None:
-        weight = max(weight, 1e-6)
+        """A box's own embedding. The boxes since the last one count half for that, and half for this."""
+        half = self._weight_since / 2
+        self._weight_since = 0.0
+        if half:
+            self._count(*self._last, half)
+        self._count(embedding, light, max(weight, 1e-6) + half)
+        self._last = embedding.copy(), light
+
+    def add_without_embedding(self, weight: float) -> None:
+        """A box that was not embedded. Without these, the crowded frames, which all are, would outweigh clear ones."""
+        self._weight_since += weight
+
+    def _count(self, embedding: np.ndarray, light: int, weight: float) -> None:
         self._sums[light] = self._sums.get(light, 0) + weight * embedding
         self._weights[light] += weight
 
@@ -49,7 +63,9 @@ class Appearance:
 
     @property
     def mean(self) -> np.ndarray:
-        return self._sums[self.light] / self._weights[self.light]
+        embedding, light = self._last
+        since = self._weight_since if light == self.light else 0
+        return (self._sums[self.light] + since * embedding) / (self._weights[self.light] + since)
 
     def views(self, detections: int) -> list[tuple[int, np.ndarray]]:
         """Those to store. A short sighting has none, as one would say no more than its mean."""
