@@ -1,21 +1,23 @@
 """The copy of its model that an index keeps in INDEX/model."""
 
-import contextlib
 import dataclasses
-import logging
+import os
 import shutil
-from collections.abc import Iterator
+import sys
+import tempfile
 from pathlib import Path
 
 import jax
 
 from input_pipeline.common.errors import InputError
 from psjax.index.header import Header, begin_index, read_header, require_header, write_header
-from psjax.index.writer import create_index
+from psjax.index.writer import NO_ROOM, create_index
 from psjax.models.loading import as_checkpoint, load, save, settings_of
 from psjax.models.model import Model
 from psjax.runs import checkpoints
 from psjax.runtime.precision import training_dtype
+
+_SPARE_BYTES = 2**20
 
 
 def dtype_of(index: Path) -> str:
@@ -46,8 +48,8 @@ def start_index(folder: Path, model: Model, run: str) -> None:
 
 
 def copy_model(model: Model, run: str, index: Path) -> None:
-    with _saving(model, index):
-        save(model, index / "model", settings_of(run))
+    _check_room(model, index)
+    save(model, index / "model", settings_of(run))
 
 
 def matching_copy(model: Model, run: str, index: Path) -> Model:
@@ -67,8 +69,8 @@ def matching_copy(model: Model, run: str, index: Path) -> Model:
 
 def store_detector(model: Model, index: Path) -> None:
     """An index of a re-ID run gains the detector with its first scenes."""
-    with _saving(model, index):
-        checkpoints.save(index / "model", as_checkpoint(model, checkpoints.steps(index / "model")[-1] + 1))
+    _check_room(model, index)
+    checkpoints.save(index / "model", as_checkpoint(model, checkpoints.steps(index / "model")[-1] + 1))
     write_header(index, header_for(model))
 
 
@@ -83,18 +85,22 @@ def _embedder(model: Model) -> Model:
     return model.for_crops() if model.embeds_crops else model
 
 
-@contextlib.contextmanager
-def _saving(model: Model, index: Path) -> Iterator[None]:
-    """Refuses a disk without room. If it fills meanwhile, asyncio would log a traceback for each array."""
-    needed = sum(leaf.nbytes for leaf in jax.tree.leaves(model.stored_variables()))
-    free = shutil.disk_usage(index).free
-    if free < needed:
+def _check_room(model: Model, index: Path) -> None:
+    """If the disk filled during the copy, Orbax would print a traceback for each array."""
+    needed = _SPARE_BYTES + sum(leaf.nbytes for leaf in jax.tree.leaves(model.stored_variables()))
+    if shutil.disk_usage(index).free < needed or not _can_reserve(index, needed):
         raise InputError(
-            f"{index} needs {needed / 1e6:,.0f} MB for its copy of the model, and the disk has {free / 1e6:,.0f} MB "
-            "free: make space, and run the same command again."
+            f"{index} has no room for its copy of the model, {needed / 1e6:,.0f} MB: free some space, and run the "
+            "same command again."
         )
-    logger = logging.getLogger("asyncio")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    yield
-    logger.setLevel(level)  # not after an error, as its tasks report theirs when they are collected
+
+
+def _can_reserve(folder: Path, size: int) -> bool:
+    """A quota does not show in the disk's free space."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            if sys.platform == "linux":
+                os.posix_fallocate(file.fileno(), 0, size)
+    except OSError as error:
+        return error.errno not in NO_ROOM
+    return True

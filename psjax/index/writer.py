@@ -21,7 +21,7 @@ from psjax.index.catalogue import SCHEMA, Camera, Catalogue, Source, connect, re
 from psjax.index.header import Header, write_header
 from psjax.index.observations import Observations, file_of, stored_files, write_observations
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SOURCE_FIELDS = [field.name for field in dataclasses.fields(Source)]
 
 
@@ -41,7 +41,7 @@ def explaining_failed_writes(folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:
-        if isinstance(error, OSError) and error.errno not in _NO_ROOM:
+        if isinstance(error, OSError) and error.errno not in NO_ROOM:
             raise
         raise InputError(
             f"Could not write {folder} ({getattr(error, 'strerror', error)}). What was indexed is intact: make sure "

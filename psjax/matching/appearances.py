@@ -11,11 +11,12 @@ from scipy import sparse
 
 from input_pipeline.common.arrays import unit_rows
 from input_pipeline.media.light import COLOUR
-from psjax.clustering.corrections import Corrections, Moments, Part
+from psjax.clustering.corrections import Correction, Corrections, Moments, Part
 from psjax.index.observations import compacted, expanded
 from psjax.index.reader import IndexReader
 
 _AT_ONCE = 1024  # embeddings, so that they stay in the processor's cache
+_PRIOR_WEIGHT = 24  # about that of eight sightings
 _SKETCH_FLOATS = 2**27  # for all tracks together
 _SMALLEST_SKETCH = 64
 _SAMPLED = 8192  # tracks, for the axes of the sketches
@@ -38,8 +39,9 @@ class Corrected:
             if self._is_corrected[camera]:
                 block = Moments.of(expanded(self._table.means[own]), weights[own])
                 moments[camera, light] = moments.get((camera, light), Moments()) + block
-        parts = [Part(*part) for part in index.header.parts]
-        self._correction = functools.cache(Corrections(moments, parts).of) if parts else None
+        self._moments = moments
+        self._parts = tuple(Part(*part) for part in index.header.parts)
+        self._correction = functools.cache(Corrections(moments, self._parts).of) if self._parts else None
 
     def embeddings(self, raw: np.ndarray, camera: int | None, light: int = COLOUR) -> np.ndarray:
         """[..., E], as seen by a camera, or by none that is known."""
@@ -55,6 +57,21 @@ class Corrected:
         result = np.empty((len(sightings), self._table.embedding_size), np.float32)
         for camera, light, own in self._blocks(sightings):
             result[own] = self.embeddings(expanded(self._table.means[sightings[own]]), camera, light)
+        return result
+
+    def centred_means(self, sightings: np.ndarray) -> np.ndarray:
+        """[N, E], to compare within a camera: less its mean, which counts only as far as it comes from many people.
+
+        Where a camera has seen little but one person, its correction would take off what that person looks like.
+        """
+        result = np.empty((len(sightings), self._table.embedding_size), np.float32)
+        for camera, light, own in self._blocks(sightings):
+            raw = expanded(self._table.means[sightings[own]])
+            if moments := self._moments.get((camera, light)):
+                centre = np.float32(moments.total / (moments.weight + _PRIOR_WEIGHT))
+                result[own] = Correction(centre, 1, self._parts)(raw)
+            else:
+                result[own] = unit_rows(raw)
         return result
 
     def given(self, embeddings: np.ndarray) -> np.ndarray:

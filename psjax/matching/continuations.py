@@ -38,7 +38,8 @@ def track_of_each_sighting(index: IndexReader, corrected: Corrected) -> np.ndarr
     cosines = np.zeros(len(ending))
     for start in range(0, len(ending), _AT_ONCE):
         block = slice(start, start + _AT_ONCE)
-        cosines[block] = np.einsum("pe,pe->p", corrected.means(ending[block]), corrected.means(starting[block]))
+        before, after = corrected.centred_means(ending[block]), corrected.centred_means(starting[block])
+        cosines[block] = np.einsum("pe,pe->p", before, after)
     least = np.where(np.isnan(table.start_times[starting]), _MIN_COSINE_WITHOUT_CLOCK, _MIN_COSINE)
     merits = cosines - steps
     is_link = (cosines >= least) & _lead(ending, merits) & _lead(starting, merits)

@@ -130,7 +130,7 @@ def test_a_track_goes_on_into_the_next_file_and_through_midnight(midnight, index
 def test_files_without_a_clock_go_on_by_name_but_only_for_the_same_person_in_the_same_place(cams, index):
     for name, person in (("00", (RED, 10, 4)), ("03", (RED, 46, 4)), ("06", (GREEN, 82, 4)), ("09", (GREEN, 10, 4))):
         film(cams / f"gate/12.00.{name}.mp4", [person])
-    build_index("run", [cams], index)
+    build_index("corrected", [cams], index)
     assert Index(index).track_of_sighting.tolist() == [0, 0, 1, 2]
 
 

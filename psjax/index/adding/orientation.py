@@ -27,7 +27,7 @@ from psjax.models.two_step import TwoStepModel
 _MOST_CAMERAS = 32  # that are tried in one run
 _FRAMES = 3  # of a camera, that are tried in each direction
 _UPRIGHT = 1.3  # height over width
-_SURE = 0.7  # a score
+_SURE = 0.85  # a score
 _LEAST_GAIN = 1.5  # a factor, and also the least sum of scores
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ def _warn(writer: IndexWriter, source: Source, degrees: int) -> None:
 
 def _are_upright(rows: np.ndarray) -> bool:
     widths, heights = (rows["box"][:, 2:] - rows["box"][:, :2]).T
-    return bool(np.median(heights - _UPRIGHT * widths) > 0 and np.quantile(rows["score"], 0.75) > _SURE)
+    return bool(np.median(heights - _UPRIGHT * widths) > 0 and np.median(rows["score"]) > _SURE)
 
 
 def _frames(source: Source, seen: Observations | None) -> list[np.ndarray]:
