@@ -41,7 +41,9 @@ class IndexReader:
         zone: in which clock times are shown and read.
     """
 
-    def __init__(self, folder: PathLike) -> None:
+    def __init__(self, folder: PathLike, models: "dict[str, Model] | None" = None) -> None:
+        """`models` keeps the loaded model, by its stamp, for whoever opens the same index again."""
+        self._models = {} if models is None else models
         self.folder = Path(folder).expanduser()
         check_not_being_replaced(self.folder)
         self.header = require_header(self.folder)
@@ -110,7 +112,10 @@ class IndexReader:
     def model(self) -> "Model":
         from psjax.index.model_copy import model_of_index
 
-        return model_of_index(self.folder)
+        if self.header.model not in self._models:
+            self._models.clear()
+            self._models[self.header.model] = model_of_index(self.folder)
+        return self._models[self.header.model]
 
     @functools.cached_property
     def scene_model(self) -> "Model":
@@ -125,11 +130,6 @@ class IndexReader:
             path = None if camera is None else self.cameras[camera]
             self._camera_models[camera] = with_record(self.model, record_for(self.catalogue, path))
         return self._camera_models[camera]
-
-    def keep_model_of(self, earlier: "IndexReader") -> None:
-        """Takes over the loaded model of the same index as it was before, unless it has another now."""
-        if "model" in vars(earlier) and earlier.header.model == self.header.model:
-            self.model = earlier.model
 
     def camera_named(self, name: PathLike) -> int:
         return camera_number(name, self.cameras, self.camera_names)

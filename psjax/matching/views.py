@@ -99,7 +99,12 @@ def _read(index: Index, view: View) -> tuple[str, np.ndarray, Source | None]:
     if seconds is not None:
         name += f" at {clock(seconds)}"
     source = index.catalogue.sources_by_path().get(path.resolve())
-    return name, turned(image, source.rotation if source else 0), source
+    if source and source.rotation:
+        log.warning(
+            "%s is turned by %d degrees, as in the index. Boxes and numbers refer to that.", name, source.rotation
+        )
+        image = turned(image, source.rotation)
+    return name, image, source
 
 
 def _holds_several_people(index: Index, source: Source | None) -> bool:

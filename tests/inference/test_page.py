@@ -15,6 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from input_pipeline.media.images import encode
 from psjax import InputError
+from psjax.inference.indexing import build_index
 from psjax.inference.page import answers
 from psjax.inference.page.server import MAX_PHOTO_BYTES, PageServer
 from psjax.inference.people import people
@@ -25,6 +26,7 @@ from tests.support.indexed_site import (
     AWKWARD,
     site,  # noqa: F401
 )
+from tests.support.stand_ins import RED, SeesBlocks, film, standing_in
 
 QUIET = "gpu quic background-networking component-update sync"
 expect.set_options(timeout=60_000)
@@ -181,6 +183,22 @@ def test_the_page_says_when_it_is_busy_empty_or_cut_off(site, page, tmp_path, mo
         expect(page.get_by_text("Nobody is in this index")).to_be_visible()
     page.get_by_role("link", name="People").click()
     expect(page.locator("#people [role=alert]")).to_contain_text("not answering")
+
+
+def test_the_page_shows_and_searches_clock_times(page, tmp_path, monkeypatch):
+    standing_in(monkeypatch, {"run": SeesBlocks()})
+    for name, left in (("gate_20240301-235957", 10), ("gate_20240302-000000", 46), ("yard_20240302-000010", 10)):
+        film(tmp_path / f"cams/{name}.mp4", [(RED, left, 4)])
+    build_index("run", [tmp_path / "cams"], tmp_path / "index", time_zone="Asia/Tokyo")
+    with serving(tmp_path / "index") as address:
+        page.goto(f"{address}#footage/videos/3/0")
+        expect(page.locator("#footage-hint")).to_contain_text("2024-03-02 00:00:10.0")
+        page.locator("#frame button").press("Enter")
+        expect(page.locator("#found .card")).to_contain_text(["2024-03-01 23:59:57 \u2013 2024-03-02 00:00:02"])
+        expect(page.locator("#found .lane")).to_have_count(2)
+        page.get_by_label("From").fill("2024-03-02 00:00:05")
+        page.keyboard.press("Enter")
+        expect(page.locator("#verdict")).to_contain_text("No sighting")
 
 
 def fetch(address, path, body=None, **headers):

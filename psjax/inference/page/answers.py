@@ -3,13 +3,14 @@
 import contextlib
 import dataclasses
 import functools
+import gc
 import io
 import secrets
 import threading
 import time
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -36,6 +37,9 @@ from psjax.reports.rendering import data_address
 from psjax.reports.search_page import search_page
 from psjax.reports.timelines import timelines
 
+if TYPE_CHECKING:
+    from psjax.models.model import Model
+
 Json = dict[str, Any]
 
 _PEOPLE_AT_ONCE = 24
@@ -59,30 +63,35 @@ class Answers:
         self._view = functools.lru_cache(_KEPT_VIEWS)(self._read_view)
         self._strip = functools.lru_cache(_KEPT_STRIPS)(_strip)
         self._stills = functools.cache(_stills)
-        self._open(Path(folder).expanduser())
+        self._folder = Path(folder).expanduser()
+        self._models: dict[str, Model] = {}  # the loaded one, by its stamp
+        self._index: Index | None = self._opened()
 
     @property
     def index(self) -> Index:
         """Opened again if it has changed, so that added footage appears and forgotten footage does not."""
         with self._lock:
-            changes, urgent_changes = change_marks(self._index.folder)
+            changes, urgent_changes = change_marks(self._folder)
             has_changed = changes != self._changes and time.monotonic() > self._due
             if has_changed or urgent_changes != self._urgent_changes:
-                earlier = self._index
-                self._open(earlier.folder)
-                self._index.keep_model_of(earlier)
+                self._close()
+            self._index = self._index or self._opened()
             return self._index
 
-    def _open(self, folder: Path) -> None:
-        start = time.monotonic()
-        marks = change_marks(folder)
-        index = Index(folder)
-        index.prepare()
-        self._index = index
-        self._changes, self._urgent_changes = marks
-        self._due = start + (time.monotonic() - start) / _REOPENING_SHARE
+    def _close(self) -> None:
+        """Frees the index before it is opened again, as two of a large one may not fit in memory."""
+        self._index = None
         for cache in (self._view, self._strip, self._stills):
             cache.cache_clear()
+        gc.collect()
+
+    def _opened(self) -> Index:
+        start = time.monotonic()
+        self._changes, self._urgent_changes = change_marks(self._folder)
+        index = Index(self._folder, self._models)
+        index.prepare()
+        self._due = start + (time.monotonic() - start) / _REOPENING_SHARE
+        return index
 
     def warm_up(self) -> None:
         """Loads and compiles what a photo needs."""

@@ -103,13 +103,13 @@ export function timelines({ cameras, span: axis }, marks) {
 
 export function sightingCard(seen, heading, ...actions) {
   const file = seen.source.split(/[\\/]/).pop();
-  const name = seen.camera.endsWith(file) ? seen.camera : `${seen.camera}/${file}`;
+  const name = seen.start_time || seen.camera.endsWith(file) ? seen.camera : `${seen.camera}/${file}`;
   const opener = { ariaLabel: `Play ${place(seen)}`, title: "Play", onclick: () => play(seen) };
   return h(
     "li.card",
     {},
     h("button.shots", opener, crops(seen, ALONG), h("span.play", { ariaHidden: true }, seen.detections > 1 ? "▶" : "⤢")),
-    h("div.line", {}, h("span.name", { title: `${seen.source} (${seen.id})` }, name), h("span.muted", {}, when(seen))),
+    h(seen.start_time ? "div.line.where" : "div.line", {}, h("span.name", { title: `${seen.source} (${seen.id})` }, name), h("span.muted", {}, when(seen))),
     h("div.line", {}, heading, h("span.actions", {}, actions)),
   );
 }
