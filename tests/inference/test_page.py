@@ -196,7 +196,7 @@ def test_the_page_shows_and_searches_clock_times(page, tmp_path, monkeypatch):
         page.locator("#frame button").press("Enter")
         expect(page.locator("#found .card")).to_contain_text(["2024-03-01 23:59:57 \u2013 2024-03-02 00:00:02"])
         expect(page.locator("#found .lane")).to_have_count(2)
-        page.get_by_label("From").fill("2024-03-02 00:00:05")
+        page.get_by_role("textbox", name="From").fill("2024-03-02 00:00:05")
         page.keyboard.press("Enter")
         expect(page.locator("#verdict")).to_contain_text("No sighting")
 
