@@ -339,6 +339,9 @@ def test_a_day_that_could_be_the_month_is_refused_with_patterns_that_work(tmp_pa
         ("{time}_?{camera}", "20240301_235950_NF.mp4", "F", LOCAL),
         ("{camera}/{day}{month}{year}{hour}{minute}{second}", "gate/010324235950.mp4", "gate", LOCAL),
         ("{camera}-{year}{month}{day}-{hour}", "gate-20240302-12.mp4", "gate", NOON),
+        ("{camera}/*/{hour}{minute}", "gate/20240302/1200.mp4", "gate", NOON),
+        ("{camera}_{year}-{month}-{day}_*", "gate_24-03-01_23-59-50.mp4", "gate", LOCAL),
+        ("{camera}_{day}{month}{year}_{hour}{minute}{second}", "gate_01032024_235950.mp4", "gate", LOCAL),
         ("{camera}/t{epoch}", "gate/t1709337590.mp4", "gate", UTC),
     ],
 )
