@@ -39,7 +39,8 @@ class CropBatches:
     Attributes:
         views: V. Each view is augmented independently.
         same_crops: whether the views show the same crops, or each draws its own.
-        of_proxies: the first domain's identities are proxies, each of one camera, and the batch has `cameras` too.
+        proxy_power: if not 0, the first domain's identities are proxies, each of one camera, and are drawn by their
+            size to this power. The batch then has `cameras` too.
     """
 
     domains: Sequence[PreparedCrops]
@@ -49,19 +50,18 @@ class CropBatches:
     seed: Seed
     views: int = 1
     same_crops: bool = True
-    of_proxies: bool = False
+    proxy_power: float = 0
 
     @functools.cached_property
     def _samplers(self) -> list[list[Callable[[int], np.ndarray]]]:
-        return [
-            [
-                (ProxySampler if self.of_proxies and not i else IdentitySampler)(
-                    crops.identities, crops.cameras, self.people, self.shots, (*self.seed, 0, i, draw)
-                )
-                for draw in ([0] * self.views if self.same_crops else range(self.views))
-            ]
-            for i, crops in enumerate(self.domains)
-        ]
+        draws = [0] * self.views if self.same_crops else range(self.views)
+        return [[self._sampler(domain, draw) for draw in draws] for domain in range(len(self.domains))]
+
+    def _sampler(self, domain: int, draw: int) -> Callable[[int], np.ndarray]:
+        crops, seed = self.domains[domain], (*self.seed, 0, domain, draw)
+        if self.proxy_power and domain == 0:
+            return ProxySampler(crops.identities, self.proxy_power, self.people, self.shots, seed)
+        return IdentitySampler(crops.identities, crops.cameras, self.people, self.shots, seed)
 
     def __call__(self, steps: range, share: tuple[int, int] = (0, 1)) -> Iterator[pipeline.Batch]:
         return pipeline.batches(self.plan, self._transform, steps, share)
@@ -74,7 +74,7 @@ class CropBatches:
             labels.append(crops.identities[chosen])
             cameras.append(crops.cameras[chosen])
         settings = self._settings(len(images), np.random.default_rng((*self.seed, 1, step)))
-        arrays = {"labels": labels} | ({"cameras": cameras} if self.of_proxies else {})
+        arrays = {"labels": labels} | ({"cameras": cameras} if self.proxy_power else {})
         return pipeline.Plan(images, settings, {name: np.concatenate(a).astype(np.int32) for name, a in arrays.items()})
 
     def _settings(self, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -56,14 +56,13 @@ class IdentitySampler:
 class ProxySampler:
     """`people` groups a batch, with `shots` consecutive crops of each; unlabelled crops sit out.
 
-    A group's chance grows with the square root of its size. So the many small groups of half-hidden people do not
-    crowd out the large ones, and someone who is always in view does not crowd out the rest.
+    A group's chance is its size to the power `power`.
     """
 
-    def __init__(self, identities: np.ndarray, cameras: np.ndarray, people: int, shots: int, seed: Seed) -> None:
+    def __init__(self, identities: np.ndarray, power: float, people: int, shots: int, seed: Seed) -> None:
         self._crops_of = _crops_by_identity(identities)
-        roots = np.sqrt([len(crops) for crops in self._crops_of])
-        self._chances = roots / roots.sum()
+        weights = np.array([len(crops) for crops in self._crops_of]) ** power
+        self._chances = weights / weights.sum()
         self._people, self._shots, self._seed = people, shots, seed
 
     def __call__(self, step: int) -> np.ndarray:

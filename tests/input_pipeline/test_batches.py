@@ -145,7 +145,7 @@ def test_crop_augmentation(world):
 
 def test_a_proxy_is_drawn_by_the_root_of_its_size_with_different_crops_where_it_has_them():
     proxies = np.array([0] * 9 + [-1, 1, 2, 2, 2, 2])
-    pairs = np.concatenate([ProxySampler(proxies, 0 * proxies, 4, 2, (0,))(step) for step in range(500)]).reshape(-1, 2)
+    pairs = np.concatenate([ProxySampler(proxies, 0.5, 4, 2, (0,))(step) for step in range(500)]).reshape(-1, 2)
     first, second = proxies[pairs.T]
     assert (first == second).all() and ((pairs[:, 0] != pairs[:, 1]) == (first != 1)).all()
     np.testing.assert_allclose(np.bincount(first) / len(first), [3 / 6, 1 / 6, 2 / 6], atol=0.03)

@@ -128,7 +128,7 @@ def test_a_sighting_is_one_person_and_a_query_from_a_known_view_is_embedded_as_f
     summary = build_index(start, [site[0]], tmp_path / "index")
     scene, image = site[1][50]
     hits = search(tmp_path / "index", image, scene.boxes[0], top=200)
-    assert hits[0].source == str(scene.path) and hits[0].start <= scene.frame / 5 <= hits[0].end
+    assert hits[0].source == str(scene.path) and hits[0].start_seconds <= scene.frame / 5 <= hits[0].end_seconds
     assert sum(hit.detections for hit in hits) == summary.detections > 3 * len(hits)
     assert search(tmp_path / "index", cut_out(image, scene.boxes[0]))[0].similarity < hits[0].similarity
 

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     length.add_argument("--quick", action="store_true", help="train nothing: only review the people that are found")
     arguments.add_detector(parser)
-    parser.add_argument("--pattern", help="where a path names its camera (default: by the usual rule)")
+    parser.add_argument("--pattern", metavar="TEXT", help="where a path names its camera, as '{camera}_*'")
     parser.add_argument("--distributed", action="store_true", help="be one process of several: see launch/")
 
 

@@ -42,6 +42,8 @@ from psjax.recipes.starting_point import converted, earlier_run, running_fields,
 from psjax.runtime.precision import inference_dtype
 
 _VIEWS = 3
+# A proxy is drawn by its size to this power. In scenes, the many small ones are mostly of half-hidden people.
+_POWER_IN_SCENES, _POWER_IN_CROPS = 1.0, 0.5
 _WARMUP_STEPS = 50
 _TRACKS_PER_ROW = 3  # the table has room for so many proxies from the start, as growing it compiles the step again
 _SOURCE_SHOTS = 2  # crops of each source identity that its first table row is made from
@@ -165,7 +167,7 @@ class CameraTraining(CameraRounds):
             shots=config.batch.shots,
             augmentation=CropAugmentation(*self._shell.crop_size, **config.images),
             seed=(config.seed,),
-            of_proxies=True,
+            proxy_power=_POWER_IN_SCENES if self._target.scenes else _POWER_IN_CROPS,
         )
         return batches(steps, share)
 

@@ -26,6 +26,7 @@ from psjax.runtime.devices import across_processes
 
 MIN_TRACKS = 16
 _HELD_OUT_SHARE, _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 0.08, 30, 200
+_SHORTEST_TRACK = 3  # detections
 _CROPS_FOR_A_TRACK = 4  # a round clusters so many more crops than tracks
 _GALLERY_CROPS = 3000  # among which the held-out tracks are looked up
 _SHOWN_CLUSTERS, _SHOWN_CROPS = 48, 10
@@ -130,7 +131,7 @@ class Rounds:
         """Tracks that are not held out. The cap bounds a round's time and memory, however long the footage."""
         people = People.of(labels)
         most = most or self.config.adapt.tracks * (1 if self.target.scenes else _CROPS_FOR_A_TRACK)
-        tracks = np.sort(rng.permutation(np.flatnonzero(~labels["held_out"]))[:most])
+        tracks = np.sort(rng.permutation(np.flatnonzero(self._is_learnt_from(people, labels)))[:most])
         rows = people.crop_rows[np.isin(people.tracks[people.crop_rows], tracks)]
         # All tracks prefer the same images, so that few are needed.
         rows = rows[np.lexsort((rng.random(len(self.target.cameras))[people.images[rows]], people.tracks[rows]))]
@@ -141,6 +142,14 @@ class Rounds:
         if not model.per_camera:
             return Embedded(tracks, raw, raw, None)
         return Embedded(tracks, raw, *_corrected(people, tracks, raw, model.parts))
+
+    def _is_learnt_from(self, people: People, labels: Labels) -> np.ndarray:
+        """[T]. In video, a very short track is mostly a part of someone half hidden."""
+        scenes = self.target.scenes
+        is_free = ~labels["held_out"]
+        is_long = is_free & (people.lengths >= _SHORTEST_TRACK)
+        is_video = scenes is not None and all(scene.seconds is not None for scene in scenes)
+        return is_long if is_video and is_long.sum() >= MIN_TRACKS else is_free
 
     def views_of(self, model: Model, people: People, rows: np.ndarray, parts: np.ndarray) -> np.ndarray:
         """Raw embeddings of these detections, each showing its part."""
