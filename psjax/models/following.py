@@ -58,7 +58,7 @@ class _Step:
     is_after_gap: bool
     light: int
     is_unchanged: bool
-    image: np.ndarray  # until its crops are cut
+    image: np.ndarray
     people: People | None
     earlier: np.ndarray = dataclasses.field(init=False)  # [N]: whose embedding in the step before each reuses
     crops: list[np.ndarray] = dataclasses.field(default_factory=list)  # of the rest,
@@ -111,21 +111,34 @@ def _with_people(model: TwoStepModel, steps: Iterator[_Step], threshold: float) 
 
 def _with_crops(model: ReidModel, steps: Iterator[_Step]) -> Iterator[_Step]:
     """Chooses who is embedded, by the boxes alone, so that the crops of many frames can share a batch."""
-    boxes_before = np.zeros((0, 4), np.float32)
+    boxes_before = moves = np.zeros((0, 4), np.float32)
     embedded_at = np.zeros(0)
     for step in steps:
         assert step.people is not None
         boxes = step.people[0]
-        if step.starts or step.is_after_gap:
-            boxes_before = boxes_before[:0]
-        earlier = np.arange(len(boxes)) if step.is_unchanged else clear_links(boxes_before, boxes)
+        if step.is_unchanged:
+            earlier = np.arange(len(boxes))
+        elif step.starts or step.is_after_gap:
+            earlier = np.full(len(boxes), NO_LINK)
+        else:
+            earlier = clear_links(boxes_before + moves, boxes)
+        is_linked = earlier != NO_LINK
+        moves = np.zeros_like(boxes)
+        moves[is_linked] = _centre_moves(boxes_before[earlier[is_linked]], boxes[is_linked])
+        boxes_before = boxes
+
         embedded_at = np.append(embedded_at, -np.inf)[earlier]  # NO_LINK picks the last
         is_due = (step.seconds - embedded_at > _LONGEST_REUSE) & (not step.is_unchanged)
         embedded_at[is_due] = step.seconds
         step.earlier = np.where(is_due, NO_LINK, earlier)
         step.crops = [resize_crop(cut_out(step.image, box), model.crop_size) for box in boxes[is_due]]
-        boxes_before = boxes
         yield step
+
+
+def _centre_moves(before: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """[N, 4]: what to add to each box if it goes on as it came."""
+    change = boxes - before
+    return np.tile((change[:, :2] + change[:, 2:]) / 2, 2)
 
 
 def _chunks(steps: Iterator[_Step]) -> Iterator[list[_Step]]:
