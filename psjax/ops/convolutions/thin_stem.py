@@ -65,7 +65,8 @@ def _padded_rows(x: jax.Array, size: int, overhang: int) -> jax.Array:
     """[N, H, W, C] -> [N, H + size - 1, W * C + overhang] in float32, with the image after the kernel's margin."""
     margin = size // 2
     left = margin * x.shape[-1]
-    return jnp.pad(lax.collapse(x, 2).astype(jnp.float32), ((0, 0), (margin, margin), (left, overhang - left)))
+    rows = barrier(lax.collapse(x, 2).astype(jnp.float32))  # else its source joins the slow loop that pads
+    return jnp.pad(rows, ((0, 0), (margin, margin), (left, overhang - left)))
 
 
 def _widened(kernel: jax.Array, columns: int, window: int) -> jax.Array:
