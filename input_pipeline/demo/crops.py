@@ -21,10 +21,10 @@ def write_crops(root: Path, style: str, people: int, seed: int, cameras: int = 4
         for number, camera in enumerate(views, 1):
             for shot in range(shots):
                 folder = "bounding_box_train" if person <= people else "bounding_box_test" if shot else "query"
-                write_image(root / folder / f"{person:04}_c{number}_{shot}.jpg", _crop(look, camera, rng))
+                write_image(root / folder / f"{person:04}_c{number}_{shot}.jpg", rendered_crop(look, camera, rng))
 
 
-def _crop(look: figures.Look, camera: Camera, rng: np.random.Generator) -> np.ndarray:
+def rendered_crop(look: figures.Look, camera: Camera, rng: np.random.Generator) -> np.ndarray:
     top, left = rng.integers((HEIGHT - _CROP_HEIGHT, WIDTH - _CROP_WIDTH))
     image = camera.backdrop[top : top + _CROP_HEIGHT, left : left + _CROP_WIDTH].copy()
     figures.draw(image, look, figures.pose(*rng.uniform((19, 86, 74, 0), (29, 96, 92, 2 * np.pi))))

@@ -39,10 +39,12 @@ def _verdict(review: Review, helped: bool) -> str:
         return "There is too little footage to tell whether adapting helped, so the run keeps the starting weights."
     if not review.share:
         return "Adapting did not clearly help, so the run keeps the starting weights. Add footage of more people."
-    weights = f"The run is {review.share:.0%} the trained weights and {1 - review.share:.0%} the starting ones."
+    weights = ""
+    if review.share < 1:
+        weights = f" The run is {review.share:.0%} the trained weights and {1 - review.share:.0%} the starting ones."
     if review.people < FEW_PEOPLE:
         return (
             f"Adapting helped for the people in this footage, but about {review.people} are too few to learn others "
-            f"from. {weights}"
+            f"from.{weights}"
         )
-    return f"Adapting helped. {weights}" if review.share < 1 else "Adapting helped."
+    return f"Adapting helped.{weights}"

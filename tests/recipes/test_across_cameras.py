@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from types import SimpleNamespace
 
 import cv2
 import jax.numpy as jnp
@@ -21,6 +22,7 @@ from psjax.networks.reid.colour import ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
 from psjax.recipes.footage.proxies import NO_PROXY, Proxies, cross_camera_losses
 from psjax.recipes.labelling import closeness
+from psjax.recipes.labelling.strangers import stranger_score
 from psjax.recipes.starting_point import random_variables
 from psjax.training import budget
 from tests.support.helpers import unit
@@ -75,9 +77,22 @@ def test_the_trained_weights_get_the_smallest_share_that_the_evidence_allows():
         return closeness.chosen_share({0: gains[0] + noise, 0.4: gains[1] + noise, 1: np.full(26, gains[2])})
 
     assert [chosen(0, 1, 3.9), chosen(0, 2.2, 4.1), chosen(0, 2, 4.1), chosen(0, -5, -9)] == [0, 0.4, 1, 0]
-    assert closeness.possible_shares(people=500, held_out=19) == [0]
-    assert [closeness.possible_shares(people, 50)[-1] for people in (9, 30)] == [0.8, 1]
+    assert closeness.possible_shares(held_out=19) == [0]
+    assert closeness.harmless_shares({0: 60, 0.4: 63, 0.6: 57.5, 1: 56}) == [0, 0.4, 0.6]
     assert closeness.effective_people(np.array([500] * 9 + [1] * 20)) == 9
+
+
+def test_strangers_are_told_apart_by_their_clothes_and_not_by_a_model_that_has_collapsed():
+    def by_clothes(crops):
+        return np.float32(
+            [np.concatenate([crop[30:45, 22:26].mean((0, 1)), crop[52:62, 20:28].mean((0, 1))]) for crop in crops]
+        )
+
+    scores = [
+        stranger_score(SimpleNamespace(embed=embed, learned_size=6))
+        for embed in (by_clothes, lambda crops: np.ones((len(crops), 6), np.float32))
+    ]
+    assert scores[0] > 20 and scores[1] == pytest.approx(100 / 200, abs=0.1)
 
 
 def test_weights_are_mixed_leaf_by_leaf():

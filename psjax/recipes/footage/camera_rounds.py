@@ -1,6 +1,7 @@
 """The part of a stage that both recipes for several cameras share: its survey, its relabelling and its review."""
 
 import abc
+import logging
 
 import numpy as np
 
@@ -9,7 +10,10 @@ from psjax.networks.conversion import Variables
 from psjax.recipes.labelling import closeness
 from psjax.recipes.labelling.people import People
 from psjax.recipes.labelling.rounds import Round, Rounds
+from psjax.recipes.labelling.strangers import stranger_score
 from psjax.recipes.stage import Labels, Learner, Relabelling, Review, Stage
+
+log = logging.getLogger(__name__)
 
 
 class CameraRounds(Stage):
@@ -54,16 +58,23 @@ class CameraRounds(Stage):
         people_count = closeness.effective_people(sizes)
 
         start = labels.get("start", closeness.flattened(learner.teacher))  # 0.7 and earlier kept none
-        shares = closeness.possible_shares(people_count, int(labels["held_out"].sum()))
+        shares = closeness.possible_shares(int(labels["held_out"].sum()))
         if np.array_equal(start, closeness.flattened(learner.teacher)):
             shares = [0.0] if "start" in labels else [1.0]
         learners = {
             share: Learner(learner.variables, closeness.mixed(learner.teacher, start, share)) for share in shares
         }
-        scores = {
-            share: rounds.steadiness(self.result(self.embedder(each), labels, share), labels)
-            for share, each in learners.items()
-        }
+        embedders = {share: self.embedder(each) for share, each in learners.items()}
+        if len(shares) > 1 and people_count < closeness.FEW_PEOPLE and embedders[0.0].embeds_crops:
+            on_strangers = {share: stranger_score(model) for share, model in embedders.items()}
+            log.info("mAP on rendered strangers, by the trained weights' share: %s", _listed(on_strangers))
+            shares = closeness.harmless_shares(on_strangers)
+        scores = {share: rounds.steadiness(self.result(embedders[share], labels, share), labels) for share in shares}
+        if len(shares) > 1:
+            log.info(
+                "Steadiness, by the trained weights' share: %s",
+                _listed({share: own.mean() for share, own in scores.items()}),
+            )
         share = closeness.chosen_share(scores)
         model = self.result(self.models(learners[share])[0], labels, share)
         before = scores[0.0] if 0.0 in scores else labels["before"]
@@ -72,3 +83,7 @@ class CameraRounds(Stage):
     def result(self, model: Model, labels: Labels, share: float) -> Model:
         """The model with whatever beside its weights depends on the share."""
         return model
+
+
+def _listed(scores: dict[float, float]) -> str:
+    return ", ".join(f"{score:.1f} at {share:g}" for share, score in scores.items())

@@ -15,13 +15,16 @@ FEW_PEOPLE = 30
 MIN_HELD_OUT = 20  # tracks; fewer are no evidence
 
 _SHARES = (0.0, 0.4, 0.6, 0.8, 1.0)
-_MOST_FOR_FEW = 0.8
+_MOST_LOST = 3  # points of mAP on strangers
 
 
-def possible_shares(people: int, held_out: int) -> list[float]:
-    if held_out < MIN_HELD_OUT:
-        return [0.0]
-    return [share for share in _SHARES if share <= _MOST_FOR_FEW or people >= FEW_PEOPLE]
+def possible_shares(held_out: int) -> list[float]:
+    return list(_SHARES) if held_out >= MIN_HELD_OUT else [0.0]
+
+
+def harmless_shares(stranger_scores: Mapping[float, float]) -> list[float]:
+    """Those that tell strangers apart about as well as the start does."""
+    return [share for share, score in stranger_scores.items() if score >= stranger_scores[0.0] - _MOST_LOST]
 
 
 def chosen_share(scores: Mapping[float, np.ndarray]) -> float:
