@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes .venv and installs psjax into it, with any extras named:
-#     launch/setup.sh [cuda13, cuda12 or v100] [notebooks] [onnx] [compare] [dev]
+#     launch/setup.sh [cuda13, cuda12 or v100] [notebooks] [dask] [compare] [dev]
 # It takes the newest supported Python that it finds, or the one that PYTHON names.
 # It does nothing when the install is up to date.
 set -euo pipefail

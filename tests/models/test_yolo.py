@@ -1,5 +1,6 @@
 """ONNX detectors, on small files in each layout whose boxes are known; and the downloads of `fast`."""
 
+import dataclasses
 import hashlib
 import http.server
 import json
@@ -18,6 +19,9 @@ from psjax.models.detectors.settings import DetectorSettings
 from psjax.models.detectors.tiling import distinct
 from psjax.models.detectors.yolo_files import read_yolo
 from psjax.networks.weights import makers
+from tests.support.helpers import unit
+from tests.support.numpy_networks import NumpyOSNet
+from tests.support.torch_writing import write_weights
 
 CELLS = 8 * 8 + 4 * 4 + 2 * 2  # of a canvas of 64x64
 RED = np.full((64, 128, 3), (255, 0, 0), np.uint8)  # which that canvas halves
@@ -108,6 +112,23 @@ def test_any_command_takes_a_detector_and_a_run_keeps_it(released, tmp_path, cap
     psjax.save(psjax.load(released / "reid", detector=file), tmp_path / "run")
     file.unlink()
     assert psjax.load(tmp_path / "run").detect(image).boxes.tolist() == [[320, 80, 328, 88]]
+
+
+def test_fast_is_made_of_the_two_files_and_names_a_wrong_one(tmp_path, monkeypatch, rng):
+    reference = NumpyOSNet(rng)
+    crops = rng.integers(256, size=(2, 32, 16, 3), dtype=np.uint8)
+    expected = reference(crops, 16, "plain")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PSJAX_YOLOX_WEIGHTS", str(bright_cells(tmp_path / "a.onnx")))
+    monkeypatch.setenv("PSJAX_OSNET_WEIGHTS", str(write_weights(tmp_path / "osnet.pth", reference.weights)))
+    model = psjax.load("fast")
+    assert (model.detector.layout, model.crop_size, model.per_camera) == ("yolox", (256, 128), True)
+    embeddings = dataclasses.replace(model, preprocessing={"height": 32, "width": 16}).for_crops().embed(crops)
+    np.testing.assert_allclose(unit(embeddings[:, : model.learned_size]), unit(expected), atol=1e-4)
+
+    write_weights(tmp_path / "osnet.pth", {"fc.weight": np.zeros((2, 2), np.float32)})
+    with pytest.raises(InputError, match=r"osnet\.pth holds another network. PSJAX_OSNET_WEIGHTS"):
+        psjax.load("fast")
 
 
 def with_outside_weights(path):

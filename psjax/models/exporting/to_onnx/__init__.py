@@ -1,4 +1,4 @@
-"""A JAX function as ONNX. It needs the `onnx` extra."""
+"""A JAX function as ONNX."""
 
 import os
 
