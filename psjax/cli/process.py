@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from psjax.cli.console import LogAboveProgressBars
 
 _HUGE_PAGES = "glibc.malloc.hugetlb"
+# Freed memory stays with the process, so that each train step finds its scratch space ready.
+_KEEP_MEMORY = ("glibc.malloc.mmap_max=0", "glibc.malloc.trim_threshold=8000000000", "glibc.malloc.arena_max=1")
 _TRAINING_COMMANDS = ("adapt",)
 
 
@@ -58,5 +60,6 @@ def restart_with_huge_pages() -> None:
     arguments = sys.argv[1:]
     is_own_process = arguments and sys.orig_argv[-len(arguments) :] == arguments  # not so under IPython's %run
     if sys.platform == "linux" and is_own_process and _HUGE_PAGES not in tunables:
-        os.environ["GLIBC_TUNABLES"] = f"{tunables}:{_HUGE_PAGES}=1".lstrip(":")
+        added = [f"{_HUGE_PAGES}=1", *(_KEEP_MEMORY if is_training(arguments) else ())]
+        os.environ["GLIBC_TUNABLES"] = ":".join(filter(None, [tunables, *added]))
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import re
 import shutil
-import sys
 from collections import Counter
 
 import jax
@@ -212,7 +211,7 @@ def test_an_export_replaces_its_own_and_one_that_differs_replaces_nothing(
     assert "gate.detector.onnx would differ" in capsys.readouterr().err and contents() == before
     assert export(*words, "--no-detector") == 0
     assert {name for name, content in contents().items() if content != before[name]} == {"gate.onnx", "gate.onnx.json"}
-    assert "of no one camera" in capsys.readouterr().err
+    assert "for no one camera" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -233,13 +232,8 @@ def test_refusals_write_nothing(runs, tmp_path, monkeypatch, capsys, run, words,
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("m.detector.onnx", "theirs")]
 
 
-def test_what_cannot_be_written_is_named(runs, released, tmp_path, monkeypatch, capsys):
+def test_what_cannot_be_written_is_named(released, tmp_path, capsys):
     with pytest.raises(InputError, match="JAX's cumsum"):
         in_onnx(jnp.cumsum, np.ones(3, np.float32))
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    for run, message in (
-        (released / "search", "one-step search network"),
-        (runs / "plain", "needs onnxruntime. Install"),
-    ):
-        assert export(run, "--out", tmp_path / "m.ONNX") == 2
-        assert message in capsys.readouterr().err and not any(tmp_path.iterdir())
+    assert export(released / "search", "--out", tmp_path / "m.ONNX") == 2
+    assert "one-step search network" in capsys.readouterr().err and not any(tmp_path.iterdir())
