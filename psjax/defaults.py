@@ -9,6 +9,7 @@ _TRACKS = {
     "tracks": 8192,  # the most that a round clusters, chosen anew each time; of crops, four times as many
     "outliers": True,  # tracks in no cluster serve as negatives
     "minutes": 0.0,  # if not 0, the rounds go on until about so much time has passed, whatever `epochs` is
+    "trained_share": 0.0,  # of the trained weights in the result, beside the starting ones; 0 lets the evidence choose
 }
 
 

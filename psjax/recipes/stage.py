@@ -130,6 +130,10 @@ class Stage(abc.ABC):
         """The model to keep, and how it went by a measure that needs no labels. The run then keeps nothing else."""
         return None
 
+    def is_worth_training(self, labels: Labels) -> bool:
+        """Given what the survey has found."""
+        return True
+
     def has_labels(self, labels: Labels) -> bool:
         """Whether these are enough to go on in the middle of an epoch."""
         return True

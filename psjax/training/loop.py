@@ -81,7 +81,7 @@ def train_stage(
     end = schedule.steps
     if schedule.minutes:  # one epoch tells the pace
         end = step if step and budget.is_spent() else _epoch_end(step, schedule)
-    if step >= end:
+    if step >= end or not stage.is_worth_training(labels):
         return Trained(state.learner, labels, offset + step, step)
 
     monitor = Monitor(run.writer, stage.name, offset, step, end, run.config.log_every)

@@ -17,7 +17,7 @@ def present(review: Review, workdir: Path, has_trained: bool) -> None:
     count = len(review.after)
     error = standard_error(review.after - review.before)
     helped = count >= MIN_HELD_OUT and after - before > error
-    verdict = _verdict(review, helped) if has_trained else "Nothing was trained: the run has the starting weights."
+    verdict = _verdict(review, helped, has_trained)
     measure = f"Steadiness went from {before:.1f} to {after:.1f} (the change ± {error:.1f}) on {count} held-out tracks."
     counts = ", ".join(f"{number:,} {name}" for name, number in review.counts.items()) + "."
 
@@ -32,11 +32,13 @@ def present(review: Review, workdir: Path, has_trained: bool) -> None:
     log.info("%s\n%s %s\nThe clusters: %s", counts, measure, verdict, workdir / "adaptation.html")
 
 
-def _verdict(review: Review, helped: bool) -> str:
+def _verdict(review: Review, helped: bool, has_trained: bool) -> str:
     if review.share and not helped:
         return "Adapting did not clearly help. Compare searches with this run and with the one that it started from."
     if len(review.after) < MIN_HELD_OUT:
-        return "There is too little footage to tell whether adapting helped, so the run keeps the starting weights."
+        return "There are too few people to learn from, so the run has the starting weights. Add footage."
+    if not has_trained:
+        return "Nothing was trained: the run has the starting weights."
     if not review.share:
         return "Adapting did not clearly help, so the run keeps the starting weights. Add footage of more people."
     weights = ""

@@ -32,7 +32,6 @@ from psjax.networks.norms import Layout, NormKind
 from psjax.networks.reid.colour import ColourHistograms
 from psjax.networks.reid.network import ReidNetwork
 from psjax.networks.shapes import variable_shapes
-from psjax.recipes.labelling import closeness
 from psjax.recipes.labelling.people import NO_TRACK, People
 from psjax.runs import checkpoints
 from psjax.training import budget
@@ -46,6 +45,7 @@ SHORT = [
     "--config.batch.shots=2",
     "--config.adapt.epoch_steps=2",
     "--config.images.pad=1",
+    "--config.adapt.trained_share=1",
 ]
 
 
@@ -104,13 +104,6 @@ def last_state(monkeypatch):
     return state
 
 
-@pytest.fixture
-def all_trained(monkeypatch):
-    """The tests' footage is too short to be evidence, and would leave the starting weights."""
-    monkeypatch.setattr(closeness, "possible_shares", lambda *_: [0.0, 1.0])
-    monkeypatch.setattr(closeness, "chosen_share", max)
-
-
 def test_measuring_a_camera_corrects_its_embeddings_afterwards(start, site):
     model = psjax.load(start).for_crops()
     crops = [cut_out(image, box) for scene, image in site[1][:40:2] for box in scene.boxes]
@@ -154,7 +147,7 @@ def test_adapting_to_footage_learns_tracks_but_no_banner_and_leaves_a_model_and_
     assert adapt("run", "--config.adapt.epochs=2") == 0
     assert "Steadiness went from" in capsys.readouterr().err
     page = (tmp_path / "run/adaptation.html").read_text()
-    assert "too little footage to tell" in page and "in seq_1.mp4" in page
+    assert "Steadiness" in page and "in seq_1.mp4" in page
     labels = last_state["labels"] | {"looks": None}  # which is empty, and so not stored
     people, frames = (
         People.of(labels),
@@ -174,14 +167,18 @@ def test_adapting_to_footage_learns_tracks_but_no_banner_and_leaves_a_model_and_
     ]
     assert len(set(pairs)) == len(pairs) > 0 and (labels["identities"][labels["held_out"]] == -1).all()
 
-    # Too little footage to tell: the result is the start, and nothing else is kept.
-    assert psjax.load(tmp_path / "run").fingerprint() == psjax.load(start).fingerprint()
     assert [path.name for path in tmp_path.glob("run/checkpoints/*/[sm]*")] == ["model"]
     assert not (tmp_path / "run/clusters").exists()
     assert adapt("run", "--config.adapt.epochs=2") == 0 and (tmp_path / "run/adaptation.html").read_text() == page
 
 
-def test_a_run_resumes_exactly_and_once_finished_trains_further(start, site, tmp_path, monkeypatch, all_trained):
+def test_too_few_people_leave_the_starting_model_untrained(start, site, tmp_path, capsys):
+    assert cli.main(["adapt", str(start), str(site[0] / "seq_0.mp4"), "--out", str(tmp_path / "run")]) == 0
+    assert "too few people to learn from" in capsys.readouterr().err and checkpoints.steps(tmp_path / "run") == [0]
+    assert psjax.load(tmp_path / "run").fingerprint() == psjax.load(start).fingerprint()
+
+
+def test_a_run_resumes_exactly_and_once_finished_trains_further(start, site, tmp_path, monkeypatch):
     def adapt(out, *more):
         assert cli.main(["adapt", str(start), str(site[0]), "--out", str(tmp_path / out), *SHORT, *more]) == 0
         return psjax.load(tmp_path / out)
@@ -243,6 +240,7 @@ def test_the_advice_for_crops_names_no_setting_that_crops_ignore(in_world, relea
 
 def test_a_one_step_run_adapts_on_a_guides_tracks_without_a_source(search_run, start, site, tmp_path, last_state):
     settings = [f"--config.adapt.guide={start}", "--config.adapt.epochs=1", "--config.adapt.epoch_steps=2"]
+    settings += ["--config.adapt.trained_share=1"]
     assert cli.main(["adapt", str(search_run), str(site[0]), "--out", str(tmp_path / "run"), *settings]) == 0
     tables = last_state["training"]["learner"]["variables"]["lookup_tables"]["stages_0"]
     assert len(tables["seen"]) == 2 and (tables["seen"].any(0) == tables["identities"].any(1)).all()

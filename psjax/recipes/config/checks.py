@@ -19,7 +19,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 # By the last part of a field's name. Every other number must be positive.
 _FRACTIONS = {
     *("flip", "halve", "erase", "momentum", "teacher_momentum", "warmup_from", "person_fraction"),
-    *("soft_id_weight", "soft_triplet_weight", "confident", "doubtful", "join"),
+    *("soft_id_weight", "soft_triplet_weight", "confident", "doubtful", "join", "trained_share"),
 }
 _MAY_BE_ZERO = {
     *("seed", "steps", "epochs", "warmup_epochs", "milestones", "colour", "pad", "weight_decay", "clip_norm"),

@@ -42,6 +42,11 @@ class CameraRounds(Stage):
         """The labels also keep the starting weights, for the review."""
         return learner, self.find_people(learner) | {"start": closeness.flattened(learner.teacher)}
 
+    def is_worth_training(self, labels: Labels) -> bool:
+        """Not if there would be no evidence for keeping any of it."""
+        has_evidence = labels["held_out"].sum() >= closeness.MIN_HELD_OUT
+        return bool(has_evidence or self.rounds.config.adapt.trained_share or "start" not in labels)
+
     def relabel(self, learner: Learner, labels: Labels, epoch: int) -> Relabelling:
         clusters = self.rounds.relabel(self.embedder(learner), labels, epoch)
         learner = Learner(learner.variables | {"lookup_tables": self.tables_for(learner, clusters)}, learner.teacher)
@@ -58,24 +63,26 @@ class CameraRounds(Stage):
         people_count = closeness.effective_people(sizes)
 
         start = labels.get("start", closeness.flattened(learner.teacher))  # 0.7 and earlier kept none
-        shares = closeness.possible_shares(int(labels["held_out"].sum()))
+        fixed = self.rounds.config.adapt.trained_share
+        shares = [0.0, fixed] if fixed else list(closeness.SHARES)
         if np.array_equal(start, closeness.flattened(learner.teacher)):
             shares = [0.0] if "start" in labels else [1.0]
+        has_choice = len(shares) > 1 and not fixed
         learners = {
             share: Learner(learner.variables, closeness.mixed(learner.teacher, start, share)) for share in shares
         }
         embedders = {share: self.embedder(each) for share, each in learners.items()}
-        if len(shares) > 1 and people_count < closeness.FEW_PEOPLE and embedders[0.0].embeds_crops:
+        if has_choice and people_count < closeness.FEW_PEOPLE and embedders[0.0].embeds_crops:
             on_strangers = {share: stranger_score(model) for share, model in embedders.items()}
             log.info("mAP on rendered strangers, by the trained weights' share: %s", _listed(on_strangers))
             shares = closeness.harmless_shares(on_strangers)
         scores = {share: rounds.steadiness(self.result(embedders[share], labels, share), labels) for share in shares}
-        if len(shares) > 1:
+        if has_choice:
             log.info(
                 "Steadiness, by the trained weights' share: %s",
                 _listed({share: own.mean() for share, own in scores.items()}),
             )
-        share = closeness.chosen_share(scores)
+        share = closeness.chosen_share(scores) if has_choice else shares[-1]
         model = self.result(self.models(learners[share])[0], labels, share)
         before = scores[0.0] if 0.0 in scores else labels["before"]
         return Review(model, share, people_count, before, scores[share], counts, summaries)

@@ -13,13 +13,9 @@ from psjax.networks.conversion import Variables
 
 FEW_PEOPLE = 30
 MIN_HELD_OUT = 20  # tracks; fewer are no evidence
+SHARES = (0.0, 0.4, 0.6, 0.8, 1.0)
 
-_SHARES = (0.0, 0.4, 0.6, 0.8, 1.0)
 _MOST_LOST = 3  # points of mAP on strangers
-
-
-def possible_shares(held_out: int) -> list[float]:
-    return list(_SHARES) if held_out >= MIN_HELD_OUT else [0.0]
 
 
 def harmless_shares(stranger_scores: Mapping[float, float]) -> list[float]:

@@ -93,7 +93,7 @@ class Rounds:
                 f"{found} found in the {len(self.target.cameras):,} images of {name}, and adapting needs {MIN_TRACKS} "
                 "or more. Add footage in which people walk about, or lower adapt.confident or adapt.min_height."
             )
-        spared = np.clip(int(_HELD_OUT_SHARE * count), min(_ENOUGH_HELD_OUT, count // 5), _MOST_HELD_OUT)
+        spared = np.clip(int(_HELD_OUT_SHARE * count), min(_ENOUGH_HELD_OUT, count // 3), _MOST_HELD_OUT)
         held_out = np.random.default_rng(0).permutation(count) < spared  # for every seed, so that runs can be compared
         looks = np.zeros((count, 0), np.float16)
         if self.guided:
