@@ -9,7 +9,7 @@ import numpy as np
 
 from input_pipeline.common.arrays import unit_rows
 from input_pipeline.common.boxes import iou
-from psjax.clustering.corrections import PRIOR_PEOPLE, Correction, Part
+from psjax.clustering.corrections import Correction, Part
 
 PATIENCE = 1.0  # seconds for which someone may be hidden
 NO_LINK = -1
@@ -87,7 +87,7 @@ class Tracker:
     def _cosines(self, appearances: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
         if self._parts is None:
             return appearances @ embeddings.T
-        centred = Correction(self._first_embeddings / (self.count + PRIOR_PEOPLE), 1, self._parts)
+        centred = Correction(self._first_embeddings / (self.count + 1), 1, self._parts)  # + 1 spares a lone person
         return centred(appearances) @ centred(embeddings).T
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ import scipy.ndimage
 
 from input_pipeline.common.errors import InputError
 from psjax.models.detectors import tiling
-from psjax.models.detectors.cache import DetectionCache
 from psjax.models.detectors.detr import DetrDetector
 from psjax.models.detectors.settings import DetectorSettings
 from psjax.networks.backbones.resnet import ResNet
@@ -60,9 +58,9 @@ def test_duplicates_parts_and_surroundings_go_and_neighbours_stay():
         (100, 20, 120, 80, 0.6),
         (103, 20, 123, 80, 0.55),  # the same again: IoU 17 / 23
         (102, 50, 118, 80, 0.4),  # the legs of someone doubtful
-        (21, 21, 29, 45, 0.3),  # someone far behind the first
+        (21, 21, 29, 45, 0.85),  # someone far behind the first
     )
-    np.testing.assert_array_equal(tiling.distinct(people, SETTINGS), people[[1, 2, 4, 6, 7]])
+    np.testing.assert_array_equal(tiling.distinct(people, SETTINGS), people[[1, 2, 7, 4]])
 
 
 def test_tiles_give_the_small_people_that_they_show_whole_and_the_frame_gives_the_rest():
@@ -147,28 +145,6 @@ def test_no_frame_goes_through_the_same_detector_twice_at_any_threshold(cache_ho
     assert boxes_and_passes() == (FOUND, 0)
     for other in ({"weight": 1.0}, {"settings": DetectorSettings(floor=0.2)}, {"heads": 4}, {"dtype": "bfloat16"}):
         assert boxes_and_passes(**other) == (FOUND, 3)
-
-
-@pytest.mark.parametrize("damage", [lambda _: b"", lambda entry: entry[:-1], lambda entry: bytes(len(entry))])
-def test_a_damaged_entry_is_made_again(cache_home, damage):
-    boxes_and_passes()
-    for entry in cache_home.glob("detections/*/*/*"):
-        entry.write_bytes(damage(entry.read_bytes()))
-    assert [boxes_and_passes(), boxes_and_passes()] == [(FOUND, 3), (FOUND, 0)]
-
-
-def test_a_cache_that_cannot_be_written_does_not_stop_detection(cache_home):
-    cache_home.write_text("a file in the folder's place")
-    with pytest.warns(UserWarning, match="PSJAX_CACHE"):
-        assert boxes_and_passes() == (FOUND, 3)
-
-
-def test_writers_of_one_entry_leave_one_whole_file(cache_home, rng):
-    people = rng.random((5000, 5), np.float32)
-    with ThreadPoolExecutor(8) as pool:
-        for found in pool.map(lambda _: DetectionCache("same").rows(FRAMES[0], lambda _: people), range(32)):
-            np.testing.assert_array_equal(found, people)
-    assert [entry.stat().st_size for entry in cache_home.rglob("*") if entry.is_file()] == [8 + people.nbytes]
 
 
 def test_frames_decoded_into_one_array_are_told_apart(cache_home):

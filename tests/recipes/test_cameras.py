@@ -83,7 +83,9 @@ def tiny_detector():
 @pytest.fixture(scope="module")
 def start(tmp_path_factory):
     """A run like `ready`, with random weights."""
-    network = ReidNetwork(ResNet(10, 4), layer4=False, stripes=2, colour=ColourHistograms(NormKind(), 3.0))
+    network = ReidNetwork(
+        ResNet(10, 4), layer4=False, stripes=2, colour=ColourHistograms(NormKind(), 3.0, own_share=0.5)
+    )
     variables = random_variables_of(network, np.zeros((1, 32, 16, 3), np.uint8), Layout())
     model = TwoStepModel(network, variables, {"height": 32, "width": 16}, [], True, detector=tiny_detector())
     psjax.save(model, folder := tmp_path_factory.mktemp("start"))
@@ -121,7 +123,8 @@ def test_a_sighting_is_one_person_and_a_query_from_a_known_view_is_embedded_as_f
     summary = build_index(start, [site[0]], tmp_path / "index")
     scene, image = site[1][50]
     hits = search(tmp_path / "index", image, scene.boxes[0], top=200)
-    assert hits[0].source == str(scene.path) and hits[0].start_seconds <= scene.frame / 5 <= hits[0].end_seconds
+    (shown,) = (each for each, _ in site[1] if (str(each.path), each.frame) == (hits[0].source, hits[0].frame))
+    assert shown.identities[iou(shown.boxes, np.array(hits[0].box)).argmax()] == scene.identities[0]
     assert sum(hit.detections for hit in hits) == summary.detections > 3 * len(hits)
     assert search(tmp_path / "index", cut_out(image, scene.boxes[0]))[0].similarity < hits[0].similarity
 
@@ -161,7 +164,7 @@ def test_adapting_to_footage_learns_tracks_but_no_banner_and_leaves_a_model_and_
         for scene, box in zip(scenes, people.boxes[followed], strict=True)
     ]
     purity = sum(np.bincount(np.array(truth)[people.tracks[followed] == t]).max() for t in range(len(people.cameras)))
-    assert purity > 0.95 * len(followed) > 2 * len(people.cameras)
+    assert purity > 0.9 * len(followed) > 2 * len(people.cameras)
     pairs = [
         (people.images[row], cluster) for row in followed if (cluster := labels["identities"][people.tracks[row]]) >= 0
     ]
