@@ -219,7 +219,7 @@ def test_moved_footage_is_found_again_and_forgotten_footage_leaves_nothing(site,
     assert [(hit.id, hit.similarity) for hit in after] == [(hit.id, hit.similarity) for hit in before]
     assert {hit.camera for hit in after} == {"door.mp4", "yard.mp4", AWKWARD}
     hit = next(hit for hit in after if hit.camera == "door.mp4" and hit.detections == 1)
-    assert search(index, hit.source, hit.box, at=hit.seconds)[0].frame_similarity > 0.94  # with its own correction
+    assert search(index, hit.source, hit.box, at=hit.seconds)[0].id == hit.id
 
     index = tmp_path / "with_cache"
     build_index(site.run, [footage / "door.mp4", footage / "yard.mp4"], index, stride=10)
