@@ -7,8 +7,7 @@ Axes: N embeddings, E features.
 """
 
 import dataclasses
-import functools
-import operator
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -50,6 +49,9 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.weight + other.weight, self.total + other.total, self.squares + other.squares)
 
+    def __sub__(self, other: "Moments") -> "Moments":
+        return Moments(self.weight - other.weight, self.total - other.total, self.squares - other.squares)
+
 
 class Correction(NamedTuple):
     centre: Any  # [E]
@@ -77,8 +79,8 @@ class _Estimate(NamedTuple):
 class Corrections:
     """The corrections of a site, from the moments of each (camera, light).
 
-    A camera's estimate shrinks toward that of all cameras in its light, that one toward the estimate of all lights,
-    and that one toward no correction. With n people and k = PRIOR_PEOPLE:
+    A camera's estimate shrinks toward that of the other cameras in its light, that one toward the estimate of the
+    other lights, and that one toward no correction. With n people and k = PRIOR_PEOPLE:
 
         estimate = (n * own + k * more general) / (n + k)
     """
@@ -86,15 +88,19 @@ class Corrections:
     def __init__(self, moments: Mapping[tuple[Any, Any], Moments], parts: Sequence[Part]) -> None:
         self._moments = dict(moments)
         self._parts = tuple(parts)
-        self._of_light: dict[Hashable, _Estimate] = {}
-        self._pooled = self._site_estimate(_sum(list(moments.values())))
+        self._of_light: dict[Hashable, Moments] = defaultdict(Moments)
+        for (_, light), own in self._moments.items():
+            self._of_light[light] += own
+        self._all = sum(self._of_light.values(), Moments())
 
     def of(self, camera: Hashable | None = None, light: Hashable | None = None) -> Correction:
         """An unknown camera or light gets the more general correction."""
-        if light not in self._of_light:
-            in_light = [own for (_, its_light), own in self._moments.items() if its_light == light]
-            self._of_light[light] = _shrunk(_sum(in_light), self._pooled)
-        mean, variance = _shrunk(self._moments.get((camera, light), Moments()), self._of_light[light])
+        own = self._moments.get((camera, light), Moments())
+        in_light = self._of_light.get(light, Moments())
+        estimate = self._no_correction()
+        for moments in (self._all - in_light, in_light - own, own):
+            estimate = _shrunk(moments, estimate)
+        mean, variance = estimate
         scale = np.ones(len(mean))
         for part, features in zip(self._parts, _slices(self._parts), strict=True):
             if part.is_scaled:
@@ -102,14 +108,13 @@ class Corrections:
                 scale[features] = 1 / (deviation / deviation.mean() + _DEVIATION_FLOOR)
         return Correction(mean.astype(np.float32), scale.astype(np.float32), self._parts)
 
-    def _site_estimate(self, moments: Moments) -> _Estimate:
-        """No correction is a mean of 0, and the same variance for all features of a part."""
+    def _no_correction(self) -> _Estimate:
+        """A mean of 0, and the same variance for all features of a part."""
         zeros = np.zeros(sum(part.size for part in self._parts))
-        own = _own_estimate(moments)
-        variance = zeros + own.variance
+        variance = zeros + _own_estimate(self._all).variance
         for features in _slices(self._parts):
             variance[features] = variance[features].mean()
-        return _shrunk(moments, _Estimate(zeros, variance))
+        return _Estimate(zeros, variance)
 
 
 def corrected_by_group(
@@ -158,10 +163,6 @@ def _shrunk(moments: Moments, general: _Estimate) -> _Estimate:
     share = moments.weight / (moments.weight + PRIOR_PEOPLE)
     mean = share * own.mean + (1 - share) * general.mean
     return _Estimate(mean, share * own.variance + (1 - share) * general.variance)
-
-
-def _sum(moments: Sequence[Moments]) -> Moments:
-    return functools.reduce(operator.add, moments, Moments())
 
 
 def _slices(parts: Sequence[Part]) -> list[slice]:

@@ -24,7 +24,7 @@ from psjax.models.model import SCORE_THRESHOLD, Model
 from psjax.models.reid import ReidModel
 from psjax.models.two_step import TwoStepModel
 
-_LONGEST_REUSE = 1.5  # seconds for which an embedding stands for a clear track's later boxes
+_LONGEST_REUSE = 0.9  # seconds for which an embedding stands for a clear track's later boxes
 _CROPS_AT_ONCE = 64
 _MOST_PICTURES_AT_ONCE = 16
 

@@ -21,12 +21,15 @@ def constant(value, people):
     return Moments.of(np.full((people, 1), value))
 
 
-def test_a_mean_shrinks_toward_its_light_then_toward_all_lights_then_toward_nothing():
+def test_a_mean_shrinks_toward_the_other_cameras_then_toward_the_other_lights_then_toward_nothing():
     moments = {("gate", COLOUR): constant(1, 8), ("hall", COLOUR): constant(4, 16), ("gate", GREY): constant(10, 8)}
     corrections = Corrections(moments, [Part(1)])
     site = (8 + 64 + 80) / (32 + 8)
-    by_day = (8 + 64 + 8 * site) / (24 + 8)
-    expected = {(None, None): site, ("new", COLOUR): by_day, ("gate", COLOUR): (1 + by_day) / 2}
+    by_night = 80 / (8 + 8)
+    by_day = (8 + 64 + 8 * by_night) / (24 + 8)
+    in_hall = (64 + 8 * by_night) / (16 + 8)
+    expected = {(None, None): site, ("new", COLOUR): by_day, ("gate", COLOUR): (1 + in_hall) / 2}
+    assert Corrections({("gate", GREY): constant(1, 2)}, [Part(1)]).of("gate", GREY).centre[0] == pytest.approx(0.2)
     assert {group: corrections.of(*group).centre[0] for group in expected} == pytest.approx(expected)
 
 
