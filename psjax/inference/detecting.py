@@ -3,15 +3,18 @@
 import contextlib
 import itertools
 import logging
+import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from input_pipeline.common.errors import InputError
 from input_pipeline.common.outputs import PICTURE, VIDEO, check_output
 from input_pipeline.common.parallel import prefetched, progress
 from input_pipeline.media.moments import is_video_file, picture_of
 from input_pipeline.media.video import Video
+from psjax.index.footage import turned
 from psjax.index.header import PathLike
+from psjax.index.reader import IndexReader
 from psjax.models.numbering import Found, numbered, people_in
 from psjax.reports.drawn_detections import draw_picture, drawn_video
 
@@ -46,17 +49,20 @@ def detect(
         if is_whole_video and out.suffix.lower() in PICTURE.suffixes:
             raise InputError(f"{path} is a video. Choose a moment with --at, or draw all of it into an .mp4.")
         check_output(out, VIDEO if is_whole_video else PICTURE)
+    rotation = _rotation(run, path)
     if is_whole_video:
-        return _detect_in_video(Video(path), stride or 0, _scene_model(run, detector), out)
+        return _detect_in_video(Video(path), stride or 0, rotation, _scene_model(run, detector), out)
     seconds, image = picture_of(path, at)
+    image = turned(image, rotation)
     found = people_in(_scene_model(run, detector), image, seconds)
     if out:
         draw_picture(out, image, found)
     return found
 
 
-def _detect_in_video(video: Video, stride: int, model: "Model", out: Path | None) -> list[Found]:
-    frames, to_search = itertools.tee(prefetched(video.sampled(stride)))
+def _detect_in_video(video: Video, stride: int, rotation: int, model: "Model", out: Path | None) -> list[Found]:
+    upright = (frame._replace(image=turned(frame.image, rotation)) for frame in video.sampled(stride))
+    frames, to_search = itertools.tee(prefetched(upright))
     results = zip(frames, model.detect_all(frame.image for frame in to_search), strict=True)
     found = []
     with drawn_video(out, model.parts if model.per_camera else None) if out else contextlib.nullcontext() as add_frame:
@@ -69,6 +75,18 @@ def _detect_in_video(video: Video, stride: int, model: "Model", out: Path | None
     return found
 
 
+def _is_index(run: "PathLike | Model") -> bool:
+    return isinstance(run, str | os.PathLike) and (Path(run).expanduser() / "index.json").is_file()
+
+
+def _rotation(run: Any, file: Path) -> int:
+    """That of a file which the index holds, so that people are numbered as a search numbers them."""
+    if not _is_index(run):
+        return 0
+    source = IndexReader(run).catalogue.sources_by_path().get(file.resolve())
+    return source.rotation if source else 0
+
+
 def _scene_model(run: "PathLike | Model", detector: PathLike | None) -> "Model":
     """JAX is imported only here, once the input has been checked."""
     from psjax.index.model_copy import model_of_index
@@ -78,6 +96,6 @@ def _scene_model(run: "PathLike | Model", detector: PathLike | None) -> "Model":
 
     if isinstance(run, Model):
         return for_scenes(run, detector)
-    folder = Path(run).expanduser()
-    is_index = (folder / "index.json").is_file()
-    return for_scenes(model_of_index(folder), detector) if is_index else for_scenes(load(run, detector=detector))
+    if _is_index(run):
+        return for_scenes(model_of_index(Path(run).expanduser()), detector)
+    return for_scenes(load(run, detector=detector))

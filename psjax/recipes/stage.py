@@ -37,6 +37,7 @@ class Schedule:
     warmup_from: float = 0
     milestones: tuple[float, ...] = ()
     minutes: float = 0  # if not 0, the clock ends the stage, and not `steps`
+    decay_steps: float = 0  # the last so many, in which the rate falls to 0 in a straight line
 
     @classmethod
     def from_epochs(cls, section: Any, epoch_steps: int, steps: int = 0) -> "Schedule":
@@ -54,7 +55,8 @@ class Schedule:
     def factor(self, step: jax.Array) -> jax.Array:
         warm = jnp.minimum((step + 1) / max(self.warmup_steps, 1), 1)
         drops = sum((step >= milestone).astype(jnp.float32) for milestone in self.milestones)
-        return (self.warmup_from + (1 - self.warmup_from) * warm) * 0.1**drops
+        decay = jnp.minimum((self.steps - step) / self.decay_steps, 1) if self.decay_steps else 1
+        return (self.warmup_from + (1 - self.warmup_from) * warm) * 0.1**drops * decay
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-VERSION = "0.7.0"
+VERSION = "0.8.0"
 
 _TRACED_PACKAGES = "runtime", "ops", "networks", "models"
 

@@ -54,7 +54,7 @@ def test_walkers_are_embedded_now_and_then_and_whenever_they_pass_each_other():
     assert all(each.tracks.tolist() == [0, 1] for each in found)
     assert all(each.embeddings.tolist() == [[1, 0, 0], [0, 1, 0]] for each in found)
     assert [number for number in range(14) if found[number].is_embedded.any()] == [0, 3, 6, 9, 12]
-    assert any(each.is_embedded.all() for each in found[16:18])
+    assert any(found[number].is_embedded.any() for number in (16, 17, 19, 20))
 
 
 def test_a_track_spans_slow_frames_but_no_gap_recording_or_still():

@@ -23,6 +23,7 @@ from psjax.networks.reid.network import ReidNetwork
 from psjax.recipes.footage.proxies import NO_PROXY, Proxies, cross_camera_losses
 from psjax.recipes.labelling import closeness
 from psjax.recipes.labelling.strangers import stranger_score
+from psjax.recipes.stage import Schedule
 from psjax.recipes.starting_point import random_variables
 from psjax.training import budget
 from tests.support.helpers import unit
@@ -99,6 +100,11 @@ def test_weights_are_mixed_leaf_by_leaf():
     trained = {"a": {"c": np.float32([200])}, "b": np.float32([[4, 2]])}
     mixed = closeness.mixed(trained, closeness.flattened(start), 0.25)
     assert (mixed["a"]["c"].tolist(), mixed["b"].tolist()) == ([125], [[1, 8]])
+
+
+def test_the_rate_rises_stays_and_falls():
+    schedule = Schedule(1000, 100, warmup_steps=50, decay_steps=300)
+    assert [float(schedule.factor(step)) for step in (24, 700, 850, 997)] == pytest.approx([0.5, 1, 0.5, 0.01])
 
 
 def test_a_budget_leaves_time_for_each_relabelling_and_for_the_review(monkeypatch):

@@ -45,6 +45,8 @@ _VIEWS = 3
 # A proxy is drawn by its size to this power. In scenes, the many small ones are mostly of half-hidden people.
 _POWER_IN_SCENES, _POWER_IN_CROPS = 1.0, 0.5
 _WARMUP_STEPS = 50
+_LONG_RUN = 1000  # steps. In a shorter one, the teacher's running mean spans enough of it to need no decay.
+_DECAY_SHARE = 0.3
 _TRACKS_PER_ROW = 3  # the table has room for so many proxies from the start, as growing it compiles the step again
 _SOURCE_SHOTS = 2  # crops of each source identity that its first table row is made from
 
@@ -105,7 +107,12 @@ class CameraTraining(CameraRounds):
         self.rounds = Rounds(config, target, _embed, _VIEWS)
         epoch_steps = config.adapt.epoch_steps or int(np.clip(len(target.cameras) // 32, 60, 1000))
         schedule = Schedule.from_epochs(config.adapt, epoch_steps, config.steps)
-        self.schedule = dataclasses.replace(schedule, warmup_steps=min(_WARMUP_STEPS, epoch_steps))
+        decays = schedule.steps >= _LONG_RUN and not schedule.minutes
+        self.schedule = dataclasses.replace(
+            schedule,
+            warmup_steps=min(_WARMUP_STEPS, epoch_steps),
+            decay_steps=_DECAY_SHARE * schedule.steps if decays else 0,
+        )
 
     def start(self, origin: Sequence[Model]) -> Learner:
         model = converted(origin[0], self._network, source_names(self._config), self._config.seed)
