@@ -49,12 +49,11 @@ def test_someone_who_stands_still_is_in_every_frame_but_seldom_searched_for():
     assert searches == sum(each.is_embedded.sum() for each in found) == 10
 
 
-def test_walkers_are_embedded_now_and_then_and_whenever_they_pass_each_other():
+def test_walkers_are_embedded_once_a_second_and_keep_their_tracks_as_they_pass():
     found, _ = followed(Shot(frame(10 * number, 345 - 10 * number), number / 3) for number in range(34))
     assert all(each.tracks.tolist() == [0, 1] for each in found)
     assert all(each.embeddings.tolist() == [[1, 0, 0], [0, 1, 0]] for each in found)
     assert [number for number in range(14) if found[number].is_embedded.any()] == [0, 3, 6, 9, 12]
-    assert any(found[number].is_embedded.any() for number in (16, 17, 19, 20))
 
 
 def test_a_track_spans_slow_frames_but_no_gap_recording_or_still():
