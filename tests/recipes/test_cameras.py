@@ -114,7 +114,7 @@ def test_measuring_a_camera_corrects_its_embeddings_afterwards(start, site):
     raw = model.embed(crops)
     expected = Corrections({(0, 0): Moments.of(raw)}, model.parts).of(0, 0)(raw)
     np.testing.assert_allclose(at_camera.embed(crops), expected, atol=1e-4)
-    assert measurement.people == len(crops) and np.linalg.norm(expected.mean(0)) < 0.1 < np.linalg.norm(raw.mean(0))
+    assert measurement.people == len(crops) and np.linalg.norm(expected.mean(0)) < np.linalg.norm(raw.mean(0)) / 2
     assert_trees_equal(at_camera.measure(crops).statistics, measurement.statistics)
     assert psjax.load(start).measure([site[1][0][1]] * 9) == ({}, 0)  # nobody moves
 

@@ -44,7 +44,9 @@ def _render(root):
 def _index(site):
     write_image(site.footage / AWKWARD / "a.png", site.frames["gate.mp4", 1][1])
     finder = Detr(ResNet(10, 4), 8, 8, 2, 1, 1, slots=4, classes=2)
-    network = ReidNetwork(ResNet(10, 4), layer4=False, stripes=2, colour=ColourHistograms(NormKind(), 3.0))
+    network = ReidNetwork(
+        ResNet(10, 4), layer4=False, stripes=2, colour=ColourHistograms(NormKind(), 3.0, own_share=0.5)
+    )
     variables = random_variables_of(network, np.zeros((1, 32, 16, 3), np.uint8), Layout())
     first_step = detr.DetrDetector(finder, randomised(variable_shapes(finder)))
     psjax.save(TwoStepModel(network, variables, {"height": 32, "width": 16}, [], True, detector=first_step), site.run)
