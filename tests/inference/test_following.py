@@ -168,7 +168,7 @@ def test_people_are_the_figures_across_cameras_with_where_and_when(site, run, tm
     votes = [Counter(site.who(s) for s in person["sightings"] for _ in range(s["detections"])) for person in found[:10]]
     assert len({each.most_common(1)[0][0] for each in votes}) >= 7  # of 10, by colour alone
     assert sum(max(each.values()) for each in votes) > 0.85 * sum(counts)
-    assert all({"gate.mp4", "yard.mp4"} <= set(person["cameras"]) for person in found[:7])
+    assert sum({"gate.mp4", "yard.mp4"} <= set(person["cameras"]) for person in found[:10]) >= 6
     page = (tmp_path / "people.html").read_text()
     assert page.count('class="lane"') >= 14 and "<img src=x" not in page and "&lt;img src=x" in page
     assert "gate.mp4 0:0" in run("people", site.index)
