@@ -78,6 +78,7 @@ def test_the_trained_weights_get_the_smallest_share_that_the_evidence_allows():
         return closeness.chosen_share({0: gains[0] + noise, 0.4: gains[1] + noise, 1: np.full(26, gains[2])})
 
     assert [chosen(0, 1, 3.9), chosen(0, 2.2, 4.1), chosen(0, 2, 4.1), chosen(0, -5, -9)] == [0, 0.4, 1, 0]
+    assert [len(closeness.shares_to_try(people)) for people in (29, 30)] == [5, 2]
     assert closeness.harmless_shares({0: 60, 0.4: 63, 0.6: 57.5, 1: 56}) == [0, 0.4, 0.6]
     assert closeness.effective_people(np.array([500] * 9 + [1] * 20)) == 9
 

@@ -64,7 +64,7 @@ class CameraRounds(Stage):
 
         start = labels.get("start", closeness.flattened(learner.teacher))  # 0.7 and earlier kept none
         fixed = self.rounds.config.adapt.trained_share
-        shares = [0.0, fixed] if fixed else list(closeness.SHARES)
+        shares = [0.0, fixed] if fixed else closeness.shares_to_try(people_count)
         if np.array_equal(start, closeness.flattened(learner.teacher)):
             shares = [0.0] if "start" in labels else [1.0]
         has_choice = len(shares) > 1 and not fixed

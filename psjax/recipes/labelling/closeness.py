@@ -13,9 +13,13 @@ from psjax.networks.conversion import Variables
 
 FEW_PEOPLE = 30
 MIN_HELD_OUT = 20  # tracks; fewer are no evidence
-SHARES = (0.0, 0.4, 0.6, 0.8, 1.0)
 
 _MOST_LOST = 3  # points of mAP on strangers
+
+
+def shares_to_try(people: int) -> list[float]:
+    """A network that has learnt many people is best left whole, and steadiness is too coarse to see that."""
+    return [0.0, 0.4, 0.6, 0.8, 1.0] if people < FEW_PEOPLE else [0.0, 1.0]
 
 
 def harmless_shares(stranger_scores: Mapping[float, float]) -> list[float]:
