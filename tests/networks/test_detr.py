@@ -44,14 +44,14 @@ def test_a_padded_batch_gives_the_answers_of_transformers_without_padding(variab
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
 def test_the_narrow_types_stay_near_the_answers_of_transformers(variables, dtype):
-    keep_all = DetectorSettings(canvases=((75, 128),), floor=0, same_person_iou=1)
+    keep_all = DetectorSettings(canvases=((75, 128),), floor=0, same_person_iou=1, within_share=2)
     ((_, scores),) = DetrDetector(NETWORK, variables, keep_all).in_dtype(dtype).find_all(questions.detr_images()[:1], 0)
     expected = np.sort(scipy.special.softmax(ANSWERS["logits"][0], 1)[:, 1])[::-1]
     assert 1e-6 < np.abs(scores / expected - 1).max() < 0.1
 
 
 def test_the_detector_gives_those_answers_in_pixels_in_any_order(variables, tmp_path, monkeypatch):
-    keep_all = DetectorSettings(canvases=((75, 128),), floor=0, same_person_iou=1)
+    keep_all = DetectorSettings(canvases=((75, 128),), floor=0, same_person_iou=1, within_share=2)
     detector, images = DetrDetector(NETWORK, variables, keep_all), list(questions.detr_images())
     images += [images[0][:1, :90, 0], images[1].repeat(2, 0).repeat(2, 1)]
     found = list(detector.find_all(images, threshold=0))
@@ -80,12 +80,12 @@ def test_weights_that_do_not_fit_are_refused(weights_file, fields, cause):
 
 
 def test_without_a_connection_only_a_first_download_fails(weights_file, variables, monkeypatch):
-    def offline(*_):
+    def offline(*_, revision):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, revision: None)
     with pytest.raises(InputError, match="Could not download facebook/detr-resnet-50"):
         detr_variables(NETWORK)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: weights_file)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, revision: weights_file)
     np.testing.assert_equal(detr_variables(NETWORK), variables)
