@@ -148,7 +148,7 @@ def track_weight(boxes: np.ndarray) -> float:
 
 
 def length_weight(boxes: Any) -> Any:
-    """That of tracks which move, from their numbers of boxes."""
+    """The weights of tracks that move, from the number of boxes in each."""
     return np.sqrt(np.minimum(boxes, _LONG_TRACK))
 
 

@@ -4,10 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from input_pipeline.media.video import Video
 from psjax import InputError
 from psjax.index import folder
 from psjax.inference.indexing import build_index
@@ -15,7 +13,7 @@ from psjax.inference.people import people
 from psjax.inference.report import write_report
 from psjax.inference.searching import Index, search
 from psjax.inference.upkeep import forget, relocate, upgrade
-from psjax.models.detectors import detr
+from tests.support.format_2 import enter_format_2
 from tests.support.sharing import unpack_released
 
 ROUNDING = 3e-3  # of a similarity, now that a feature takes one byte
@@ -67,17 +65,7 @@ def test_an_index_of_0_3_keeps_its_tracks_and_its_cameras_statistics_through_a_m
 
 @pytest.fixture
 def format_2(tmp_path, monkeypatch):
-    """The archive is the current folder, and the detector finds the videos' true boxes, as it did then."""
-    monkeypatch.chdir(unpack_released("format_2", tmp_path / "released"))
-    monkeypatch.setenv("PSJAX_CACHE", str(tmp_path / "cache"))
-    answers = json.loads(Path("answers.json").read_text())
-    known = {
-        frame.image.tobytes(): np.float32(boxes)
-        for video, own in answers["boxes"].items()
-        for frame, boxes in zip(Video(Path(video)).sampled(1), own, strict=True)
-    }
-    monkeypatch.setattr(detr, "find_people", lambda image, *_: np.insert(known[image.tobytes()], 4, 0.95, 1))
-    return answers
+    return enter_format_2(tmp_path, monkeypatch)
 
 
 def assert_same_hits(answers):

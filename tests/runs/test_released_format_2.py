@@ -1,19 +1,16 @@
 """What commit ccf5177 stored still opens, whole. support/released/write_format_2.py says how the archive was made."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import psjax
-from input_pipeline.media.video import Video
 from psjax.main import main
-from psjax.models.detectors import detr
 from psjax.runs.config import flattened, read_config, read_releases
 from psjax.runtime.source import VERSION
+from tests.support.format_2 import enter_format_2
 from tests.support.helpers import config_file
-from tests.support.sharing import unpack_released
 
 CHANGED = (
     *("batch.people", "batch.shots", "images.colour", "optimiser.learning_rate", "identity.momentum"),
@@ -23,17 +20,7 @@ CHANGED = (
 
 @pytest.fixture
 def answers(tmp_path, monkeypatch):
-    """The archive is the current folder, and the detector finds the videos' true boxes, as it did then."""
-    monkeypatch.chdir(unpack_released("format_2", tmp_path / "released"))
-    monkeypatch.setenv("PSJAX_CACHE", str(tmp_path / "cache"))
-    answers = json.loads(Path("answers.json").read_text())
-    known = {
-        frame.image.tobytes(): np.float32(boxes)
-        for video, own in answers["boxes"].items()
-        for frame, boxes in zip(Video(Path(video)).sampled(1), own, strict=True)
-    }
-    monkeypatch.setattr(detr, "find_people", lambda image, *_: np.insert(known[image.tobytes()], 4, 0.95, 1))
-    return answers
+    return enter_format_2(tmp_path, monkeypatch)
 
 
 def embedding(run, answers):

@@ -64,9 +64,9 @@ def distinct(people: np.ndarray, settings: DetectorSettings) -> np.ndarray:
     """Rows in any order -> one for each person: greedy NMS, and then no parts."""
     people = people[np.argsort(-people[:, 4], kind="stable")]
     kept = np.ones(len(people), bool)
-    for index in range(len(people)):
+    for index, box in enumerate(people[:, :4]):
         if kept[index]:
-            kept[index + 1 :] &= iou(people[index, :4], people[index + 1 :, :4]) <= settings.same_person_iou
+            kept[index + 1 :] &= iou(box, people[index + 1 :, :4]) <= settings.same_person_iou
     people = people[kept]
     shape = settings.part_share, settings.part_height, settings.part_width
     people = people[~are_parts(people[:, :4], people[:, 4], settings.confident, *shape)]

@@ -12,6 +12,7 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
+from input_pipeline.media.images import resize_scene
 from psjax.models.detectors.interface import Detector
 from psjax.models.detectors.settings import DetectorSettings, Size
 from psjax.models.detectors.tiling import find_people, scale_to_fill
@@ -87,7 +88,7 @@ class YoloDetector(Detector):
         size = max(round(height * scale), 1), max(round(width * scale), 1)
         if self.has_free_size:
             canvas = size[0] + -size[0] % SIDE_STEP, size[1] + -size[1] % SIDE_STEP
-        output = output_for(session, _canvas_of(_resized(image, size), canvas, layout.takes_bytes))
+        output = output_for(session, _canvas_of(resize_scene(image, size), canvas, layout.takes_bytes))
 
         own_scores, common_scores = (0, layout.usual, layout.confident, 1), (0, 0.5, 0.9, 1)
         floor = float(np.interp(self.settings.floor, common_scores, own_scores))
@@ -119,10 +120,6 @@ def output_for(session: Any, canvas: np.ndarray) -> np.ndarray:
     canvas = canvas.astype(np.float16 if "float16" in expected.type else np.float32, copy=False)
     output = session.run([session.get_outputs()[0].name], {expected.name: canvas})[0]
     return np.asarray(output, np.float32)
-
-
-def _resized(image: np.ndarray, size: Size) -> np.ndarray:
-    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_LINEAR)
 
 
 def _canvas_of(image: np.ndarray, canvas: Size, takes_bytes: bool) -> np.ndarray:
